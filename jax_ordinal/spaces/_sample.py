@@ -1,0 +1,120 @@
+"""A finite sample of a space, and how densely it fills the space."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ordinal.spaces._geometry import Space
+
+# The search for the point farthest from a sample: probe the space, then refine the best probes.
+_PROBES_A_POINT = 4
+_PROBES_A_BLOCK = 1024
+_CANDIDATES = 32
+_ROUNDS = 24
+_SHRINK = 0.75
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Hausdorff:
+    """The Hausdorff distance between a space and a sample of it.
+
+    Attributes:
+        value: The distance, in the units of the sample's distances.
+        exact: False if `value` is an estimate. An estimate is the distance from an actual point
+            of the space to the sample, so it can only be too low.
+    """
+
+    value: jax.Array
+    exact: bool = field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Sample:
+    """Points of a geodesic space with their true distances.
+
+    Attributes:
+        points: One row a point, in the coordinates that the sampler describes.
+        distances: Shape (n, n), exactly symmetric, with a zero diagonal.
+        diameter: The diameter of the space, which the sample seldom reaches.
+        space: The geometry. `space.between(a, b)` gives the distances between two sets of points.
+    """
+
+    points: jax.Array
+    distances: jax.Array
+    diameter: jax.Array
+    space: Space
+
+    def hausdorff(self) -> Hausdorff:
+        """How far a point of the space can be from the sample.
+
+        Exact on one-dimensional spaces, trees included, and a deterministic estimate elsewhere.
+        A sample that comes out of `vmap` gives one value for each member.
+
+        Example:
+            >>> from jax_ordinal.spaces import circle
+            >>> sample = circle(jax.random.key(0), 1)
+            >>> gap = sample.hausdorff()
+            >>> round(float(gap.value), 4), gap.exact
+            (3.1416, True)
+        """
+        return _hausdorff(self.space, self.points)
+
+
+def distance_matrix(space: Space, points: jax.Array) -> jax.Array:
+    """All distances between `points`, with the upper triangle mirrored."""
+    # Without barriers XLA may compute a value twice, and round the two copies differently.
+    points = jax.lax.optimization_barrier(points)
+    upper = jax.lax.optimization_barrier(jnp.triu(space.between(points, points), 1))
+    return upper + upper.T
+
+
+def draw(space: Space, key: jax.Array, n: int) -> Sample:
+    """Independent points of `space`."""
+    points = space.place(jax.random.uniform(key, (n, space.parameters)))
+    diameter = jnp.asarray(space.diameter, points.dtype)
+    return Sample(points, distance_matrix(space, points), diameter, space)
+
+
+@jax.jit
+def _hausdorff(space: Space, points: jax.Array) -> Hausdorff:
+    if points.ndim > 2:
+        return jax.lax.map(lambda member: _hausdorff(*member), (space, points))
+    exact = space.exact_hausdorff(points)
+    if exact is None:
+        return Hausdorff(_search_farthest(space, points), exact=False)
+    return Hausdorff(exact, exact=True)
+
+
+def _evenly_spread(count: int, dim: int) -> np.ndarray:
+    """Points that fill the unit cube evenly: a Kronecker sequence with independent steps."""
+    steps = 2 ** (np.arange(1, dim + 1) / (dim + 1))
+    return np.outer(np.arange(count), steps) % 1
+
+
+def _search_farthest(space: Space, points: jax.Array) -> jax.Array:
+    """The greatest distance to `points` that a search of the space finds."""
+    dim = space.parameters
+
+    def distance_to_sample(unit: jax.Array) -> jax.Array:
+        placed = space.place(unit.reshape(-1, dim))
+        return jnp.min(space.between(placed, points), axis=1).reshape(unit.shape[:-1])
+
+    blocks = 1 + _PROBES_A_POINT * len(points) // _PROBES_A_BLOCK
+    probes = jnp.asarray(_evenly_spread(blocks * _PROBES_A_BLOCK, dim), points.dtype)
+    found = jax.lax.map(distance_to_sample, probes.reshape(blocks, -1, dim))
+    candidates = probes[jax.lax.top_k(found.ravel(), _CANDIDATES)[1]]
+
+    # The first move is to stay, so that no round loses ground.
+    moves = 2 * ((probes[: _PROBES_A_BLOCK // _CANDIDATES] + 0.5) % 1) - 1
+
+    def refine(candidates: jax.Array, reach: jax.Array) -> tuple[jax.Array, jax.Array]:
+        tried = jnp.clip(candidates[:, None] + reach * moves[None], 0, 1)
+        found = distance_to_sample(tried)
+        return tried[jnp.arange(_CANDIDATES), jnp.argmax(found, axis=1)], jnp.max(found)
+
+    reaches = len(points) ** (-1 / dim) * _SHRINK ** np.arange(_ROUNDS)
+    return jnp.max(jax.lax.scan(refine, candidates, jnp.asarray(reaches, points.dtype))[1])
