@@ -66,9 +66,10 @@ class Sample:
 
 def distance_matrix(space: Space, points: jax.Array) -> jax.Array:
     """All distances between `points`, with the upper triangle mirrored."""
-    # Without barriers XLA may compute a value twice, and round the two copies differently.
-    points = jax.lax.optimization_barrier(points)
-    upper = jax.lax.optimization_barrier(jnp.triu(space.between(points, points), 1))
+    # The loop makes XLA store each distance. Otherwise it computes one copy for each triangle,
+    # optimization barrier or not, and may round them differently.
+    rows = jax.lax.map(lambda point: space.between(point[None], points)[0], points)
+    upper = jnp.triu(rows, 1)
     return upper + upper.T
 
 

@@ -42,8 +42,8 @@ class Tree(Space):
         return jnp.stack([nodes, fraction * self.lengths], axis=1)
 
     def between(self, a: jax.Array, b: jax.Array) -> jax.Array:
-        from_nodes = self._extend(self.node_distances, b)
-        through_nodes = self._extend(from_nodes.T, a).T
+        to_nodes = self._extend(self.node_distances, a).T
+        through_nodes = self._extend(to_nodes, b)
         same_edge = a[:, :1] == b[None, :, 0]
         return jnp.where(same_edge, jnp.abs(a[:, 1:] - b[None, :, 1]), through_nodes)
 
