@@ -1,0 +1,66 @@
+"""A file's non-empty rows of text cells, held in Arrow so that millions cost little."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jax_ordinal.io._numbers import NumberStyle
+
+HEAD_ROWS = 50  # how far down a table may start
+ROW_TYPE = pa.list_(pa.string())
+
+Block = tuple[pa.ListArray, np.ndarray]  # rows and their line numbers
+
+
+class Grid:
+    """Rows of trimmed cells, without empty rows or empty columns on the left.
+
+    Attributes:
+        lines: Each row's line in the file.
+        widths: Each row's number of cells.
+        filled: The same, not counting blank cells at its end.
+    """
+
+    def __init__(self, blocks: Iterable[Block], style: NumberStyle) -> None:
+        chunks, measures = [], []
+        for rows, lines in blocks:
+            cells = pc.utf8_trim_whitespace(rows.values)
+            offsets = rows.offsets.to_numpy()
+            used = np.flatnonzero(pc.binary_length(cells).to_numpy())
+            bounds = np.searchsorted(used, offsets)
+            keep = np.diff(bounds) > 0
+            starts = offsets[:-1][keep]
+            indents = used[bounds[:-1][keep]] - starts
+            filled = used[bounds[1:][keep] - 1] + 1 - starts
+            rows = pa.ListArray.from_arrays(rows.offsets, cells)
+            chunks.append(rows if keep.all() else rows.filter(keep))
+            measures.append([lines[keep], indents, np.diff(offsets)[keep], filled])
+        self._rows = pa.chunked_array(chunks, ROW_TYPE)
+        if not len(self._rows):
+            raise ValueError("there is no table: the file is empty")
+        self.lines, indents, widths, filled = np.concatenate(measures, axis=1)
+        self._margin = int(indents.min())
+        self.widths, self.filled = widths - self._margin, filled - self._margin
+        self.style = style
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def cells(self, row: int) -> pa.StringArray:
+        """A row's cells, uncopied."""
+        return self._rows[row].values[self._margin :]
+
+    def text(self, row: int) -> list[str]:
+        """A row's cells up to the last that is not blank."""
+        return self.cells(row)[: self.filled[row]].to_pylist()
+
+    def column(self, column: int, start: int) -> pa.ChunkedArray:
+        """One column from row `start` down. Every row must reach it."""
+        return pc.list_element(self._rows[start:], self._margin + column)
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """Where a row or cell is in the file, counted from 1."""
+        line = f"line {self.lines[row]}"
+        return line if column is None else f"{line}, column {self._margin + column + 1}"

@@ -1,0 +1,173 @@
+"""Square and triangular tables: where the table starts, and which of its sides have labels."""
+
+import numpy as np
+
+from jax_ordinal.io._body import read_body, read_labelled
+from jax_ordinal.io._grid import HEAD_ROWS, Grid
+from jax_ordinal.io._labels import check_labels
+from jax_ordinal.io._numbers import is_value
+from jax_ordinal.io._square import (
+    Square,
+    blank_triangles,
+    check_size,
+    has_self_values,
+    looks_pairwise,
+    numbered,
+    unknown,
+)
+
+
+def read_matrix(grid: Grid) -> Square:
+    """Read a table with labels on both sides, on one or on neither."""
+    if len(grid) > grid.filled.max() + HEAD_ROWS and grid.filled.max() < HEAD_ROWS:
+        raise _not_square(grid, 0)
+    check_size(int(grid.filled.max()) - 1)
+    firsts = grid.column(0, 0).to_pylist()
+    header = _find_header(grid, firsts)
+    if header is not None:
+        square = read_labelled(grid, header)
+        if _could_be_values(grid.text(header), square):
+            raise ValueError(
+                f"{grid.place(header)}: these numbers could be labels or a first row of values; "
+                "put a word such as id in the first cell if they are labels, or 0 if not"
+            )
+        return square
+    start = _first_values(grid)
+    if 2 * sum(map(is_value, firsts[start:])) <= len(grid) - start:
+        return _read_row_labelled(grid, start)
+    return _read_numbers(grid, start)
+
+
+def _find_header(grid: Grid, firsts: list[str]) -> int | None:
+    """The row that best repeats the first cells of the rows below it."""
+    best, most = None, 0
+    for row in range(min(len(grid) - 1, HEAD_ROWS)):
+        corner, *names = grid.text(row)
+        below = set(firsts[row + 1 :]) - {""}
+        hits = len(below.intersection(names))
+        # A symmetric matrix repeats its first column too, but it starts with a value.
+        can_head = not corner or not is_value(corner) or grid.filled[row:].max() > len(names) + 1
+        if can_head and hits > most and 2 * hits > min(len(names), len(below)):
+            best, most = row, hits
+        if 2 * most > len(below) or (is_value(corner) and all(map(is_value, names))):
+            break
+    return best
+
+
+def _could_be_values(header: list[str], square: Square) -> bool:
+    """Whether the table could as well be one without labels whose diagonal is blank."""
+    if header[0] or square.has_diagonal or not all(map(is_value, header)):
+        return False
+    if any(blank_triangles(square.values)):
+        return False
+    if not all(name.isdecimal() for name in header[1:]):
+        return True
+    is_zero_padded = any(name != str(int(name)) for name in header[1:])
+    return not is_zero_padded and not (np.floor(square.values) < square.values).any()
+
+
+def _first_values(grid: Grid) -> int:
+    """The first row that is mostly values, its label aside."""
+    for row in range(min(len(grid), HEAD_ROWS)):
+        cells = grid.text(row)
+        cells = [cell for cell in cells[1:] or cells if cell]
+        if 2 * sum(map(is_value, cells)) > len(cells):
+            return row
+    raise ValueError(f"{grid.place(0)}: no row of numbers follows within {HEAD_ROWS} rows")
+
+
+def _has_header(grid: Grid, start: int, n: int) -> bool:
+    """Whether the row above `start` is too near in width to n items to be taken for a title."""
+    if not start or grid.text(start - 1)[0].startswith("#"):
+        return False
+    width = grid.filled[start - 1]
+    return width > 1 and abs(width - n) <= 1
+
+
+def _read_row_labelled(grid: Grid, start: int) -> Square:
+    if _has_header(grid, start, len(grid) - start):
+        return read_labelled(grid, start - 1)
+    if grid.filled[start:].max() > len(grid) - start + 1:
+        raise _not_square(grid, start)
+    if start and grid.filled[start - 1] == 1 and grid.filled[start] <= 2:
+        # One cell above a lower triangle: its first item, unless it has a diagonal already.
+        square = _read_rows(grid, start)
+        if has_self_values(square.values):
+            return square
+        if _has_header(grid, start - 1, len(grid) - start + 1):
+            return read_labelled(grid, start - 2)
+        start -= 1
+    square = _read_rows(grid, start)
+    if any(blank_triangles(square.values)) and not has_self_values(square.values):
+        raise ValueError(
+            f"{grid.place(start)}: this triangle's edge does not look like a diagonal, "
+            "so an item may lack its row; add a header that names every item"
+        )
+    return square
+
+
+def _read_rows(grid: Grid, start: int) -> Square:
+    """Read rows that start with their labels, under no header."""
+    rows = range(start, len(grid))
+    labels = grid.column(0, start).to_pylist()
+    check_labels(labels, [grid.place(row) for row in rows])
+    return read_body(grid, start, 1, labels)
+
+
+def _read_numbers(grid: Grid, start: int) -> Square:
+    """Read a table whose rows start with numbers, which may still be labels."""
+    height, width = len(grid) - start, int(grid.filled[start:].max())
+    if height == width - 1 and _has_header(grid, start, height):
+        return read_labelled(grid, start - 1)
+    if height == width - 1 and grid.text(start)[0].isdecimal():
+        square = _read_rows(grid, start)
+    elif height == width + 1 and all(map(str.isdecimal, grid.text(start))):
+        square = _with_header(grid, start, read_body(grid, start + 1, 0, numbered(width)))
+    elif abs(height - width) <= 1 and grid.widths[start:].max() >= height:
+        square = _restore_diagonal(read_body(grid, start, 0, numbered(height)))
+        if len(square.labels) > height > 2 and _counts_up(grid.column(0, start).to_pylist()):
+            raise ValueError(
+                f"{grid.place(start)}: the first column could be labels or values; "
+                "add a header and row labels"
+            )
+        if _has_header(grid, start, len(square.labels)):
+            return _with_header(grid, start - 1, square)
+        return square
+    else:
+        raise _not_square(grid, start)
+    if not looks_pairwise(square.values):
+        raise _not_square(grid, start)
+    return square
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return cells == numbered(len(cells) + 1)[1:]
+
+
+def _restore_diagonal(square: Square) -> Square:
+    """Give a triangle that was written without its diagonal the item it lacks."""
+    is_lower, is_upper = blank_triangles(square.values)
+    if not (is_lower or is_upper) or has_self_values(square.values):
+        return square
+    values = unknown(len(square.labels) + 1)
+    values[1:, :-1] = square.values if is_lower else square.values.T
+    return Square(values, numbered(len(values)), has_diagonal=False)
+
+
+def _with_header(grid: Grid, header: int, square: Square) -> Square:
+    names = grid.text(header)
+    if len(names) != len(square.labels):
+        raise ValueError(
+            f"{grid.place(header)}: the header has {len(names)} names, but the table has "
+            f"{len(square.labels)} items; start the line with # if it is a title"
+        )
+    check_labels(names, [grid.place(header, column) for column in range(len(names))])
+    return square._replace(labels=names)
+
+
+def _not_square(grid: Grid, start: int) -> ValueError:
+    widest = start + int(grid.filled[start:].argmax())
+    return ValueError(
+        f"{grid.place(widest)}: {len(grid) - start} rows of up to {grid.filled[widest]} cells "
+        "are neither a square matrix nor a list of item, item, value"
+    )
