@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from jax_ordinal.io._grid import Grid
-from jax_ordinal.io._labels import check_labels
-from jax_ordinal.io._square import Square, assemble, blank_triangles
+from jax_ordinal.io._labels import check_labels, composed
+from jax_ordinal.io._square import Square, assemble, blank_triangles, has_self_values
 
 
 def read_labelled(grid: Grid, header: int) -> Square:
@@ -18,11 +18,18 @@ def read_labelled(grid: Grid, header: int) -> Square:
     skip = int(_has_corner(names, rows, int(grid.filled[start:].max())))
     columns = names[skip:]
     check_labels(columns, [grid.place(header, column) for column in range(skip, len(names))])
-    if len(rows) == len(columns) and all(map(_is_r_name, columns, rows)):
+    is_respelled = len(rows) == len(columns) and all(map(_is_respelling, columns, rows))
+    if is_respelled and set(rows) != set(columns):
         columns = rows
 
     if set(rows) == set(columns):
         square = read_body(grid, start, 1, rows, reordered=rows != columns)
+        is_triangle = any(blank_triangles(square.values))
+        if skip and names[0] and is_triangle and not has_self_values(square.values):
+            raise ValueError(
+                f"{grid.place(header)}: {names[0]!r} could be an item without a row; "
+                "give it one, or blank the cell if it only heads the labels"
+            )
         if rows == columns:
             return square
         position = {label: index for index, label in enumerate(columns)}
@@ -32,9 +39,10 @@ def read_labelled(grid: Grid, header: int) -> Square:
         return Square(values, rows, has_diagonal=not np.isnan(values.diagonal()).all())
 
     # A triangle may leave out the row and the column that would be empty, as R's dist does.
+    # One more label at the end of one side alone is not an item: it may head totals.
     for is_lower, (early, late) in ((True, (columns, rows)), (False, (rows, columns))):
         labels = list(dict.fromkeys(early + late))
-        if early in (labels, labels[:-1]) and late in (labels, labels[1:]):
+        if early in (labels, labels[:-1]) and late == labels[1:]:
             corner = labels.index(rows[0]), labels.index(columns[0])
             square = read_body(grid, start, 1, labels, corner, len(columns))
             if blank_triangles(square.values)[0 if is_lower else 1]:
@@ -51,10 +59,11 @@ def _has_corner(names: list[str], rows: list[str], width: int) -> bool:
     return names[0] not in rows or names[0] in names[1:]
 
 
-def _is_r_name(column: str, row: str) -> bool:
-    """Whether the column's name is the row's, perhaps as R's read.csv respells it."""
+def _is_respelling(column: str, row: str) -> bool:
+    """Whether the column's name is the row's, but for case or the changes of R's read.csv."""
+    column, row = composed(column).casefold(), composed(row).casefold()
     dotted = re.sub(r"[^\w.]", ".", row)
-    return column in (row, dotted, f"X{dotted}")
+    return column in (row, dotted, f"x{dotted}")
 
 
 def _mismatch(grid: Grid, header: int, rows: list[str], columns: list[str]) -> ValueError:

@@ -16,6 +16,7 @@ from jax_ordinal.io._numbers import NumberStyle, is_value
 
 _DELIMITERS = "\t;, "  # least likely to turn up inside a cell first
 _VOTING_LINES = 5
+_VOTING_CHARACTERS = 4096  # of each line: the csv module refuses a very long cell
 _BLOCK_CHARACTERS = 1 << 20
 _TWO_NUMBERS = re.compile(r"\d+\s+-?\d+")
 
@@ -31,7 +32,7 @@ def find_delimiter(head: list[str]) -> str:
 def _vote(line: str) -> str | None:
     """The first delimiter that splits a value off the end of the line."""
     for delimiter in _DELIMITERS:
-        cells = next(csv.reader([_tidy(line, delimiter)], delimiter=delimiter))
+        cells = next(csv.reader([_tidy(line[:_VOTING_CHARACTERS], delimiter)], delimiter=delimiter))
         cells = [cell.strip() for cell in cells[1:] if cell.strip()]
         if delimiter == "," and any(map(_TWO_NUMBERS.fullmatch, cells)):
             continue  # decimal commas between spaces, as in 0,5 0,3
@@ -53,15 +54,27 @@ def read_grid(file: TextIO, delimiter: str, decimal: str | None) -> Grid:
 
 def _blocks(file: TextIO, delimiter: str) -> Iterator[Block]:
     done = 0
-    while lines := file.readlines(_BLOCK_CHARACTERS):
-        if any('"' in line for line in lines):
-            block, count = _split_quoted(lines, file, delimiter, done)
+    while text := file.read(_BLOCK_CHARACTERS) + file.readline():
+        lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").values
+        rows = split_words(lines) if delimiter == " " else pc.split_pattern(lines, delimiter)
+        if '"' in text:
+            rows = _unquote(rows, text.count('"'))
+        if rows is None:
+            block, count = _split_quoted(lines.to_pylist(), file, delimiter, done)
         else:
-            text, count = pa.array(lines, pa.string()), len(lines)
-            rows = split_words(text) if delimiter == " " else pc.split_pattern(text, delimiter)
-            block = rows, done + 1 + np.arange(count)
+            block, count = (rows, done + 1 + np.arange(len(lines))), len(lines)
         yield block
         done += count
+
+
+def _unquote(rows: pa.ListArray, quotes: int) -> pa.ListArray | None:
+    """Strip the quotes if all just wrap whole cells, as R's do. That spares the slow csv module."""
+    cells = pc.ascii_trim_whitespace(rows.values)
+    quoted = cells.filter(pc.starts_with(cells, '"'))
+    closed = pc.and_(pc.ends_with(quoted, '"'), pc.greater(pc.binary_length(quoted), 1))
+    if quotes != 2 * closed.true_count:
+        return None
+    return pa.ListArray.from_arrays(rows.offsets, pc.ascii_trim(cells, '"'))
 
 
 def split_words(text: pa.StringArray) -> pa.ListArray:

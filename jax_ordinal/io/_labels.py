@@ -1,6 +1,7 @@
 """Item labels: checked, and kept from running as spreadsheet formulas."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 # Apostrophes are counted in so that a label which starts with one survives the round trip.
@@ -19,10 +20,15 @@ def unescape(label: str) -> str:
     return label[1:] if escape(label[1:]) == label else label
 
 
+def composed(label: str) -> str:
+    """One spelling for accents, which macOS stores apart from their letters."""
+    return unicodedata.normalize("NFC", label)
+
+
 def check_labels(labels: Sequence[str], places: Sequence[str]) -> None:
     """Refuse a blank or repeated label, naming its place."""
     seen: dict[str, str] = {}
-    for label, place in zip(labels, places, strict=True):
+    for label, place in zip(map(composed, labels), places, strict=True):
         if not label:
             raise ValueError(f"{place}: the label is blank")
         if label in seen:

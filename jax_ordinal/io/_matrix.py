@@ -1,20 +1,26 @@
 """Square and triangular tables: where the table starts, and which of its sides have labels."""
 
+import re
+
 import numpy as np
+import pandas as pd
 
 from jax_ordinal.io._body import read_body, read_labelled
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
 from jax_ordinal.io._labels import check_labels
-from jax_ordinal.io._numbers import is_value
+from jax_ordinal.io._numbers import is_number, is_value
 from jax_ordinal.io._square import (
     Square,
     blank_triangles,
     check_size,
+    counts_up,
     has_self_values,
     looks_pairwise,
     numbered,
     unknown,
 )
+
+_FEWEST_BARE_ROWS = 3  # fewer, with gaps, fit too many layouts
 
 
 def read_matrix(grid: Grid) -> Square:
@@ -26,12 +32,10 @@ def read_matrix(grid: Grid) -> Square:
     header = _find_header(grid, firsts)
     if header is not None:
         square = read_labelled(grid, header)
-        if _could_be_values(grid.text(header), square):
-            raise ValueError(
-                f"{grid.place(header)}: these numbers could be labels or a first row of values; "
-                "put a word such as id in the first cell if they are labels, or 0 if not"
-            )
-        return square
+        if not _could_be_values(grid.text(header), square):
+            return square
+        if not _has_header(grid, header, len(grid) - header):
+            raise _labels_or_values(grid, header)
     start = _first_values(grid)
     if 2 * sum(map(is_value, firsts[start:])) <= len(grid) - start:
         return _read_row_labelled(grid, start)
@@ -47,7 +51,8 @@ def _find_header(grid: Grid, firsts: list[str]) -> int | None:
         hits = len(below.intersection(names))
         # A symmetric matrix repeats its first column too, but it starts with a value.
         can_head = not corner or not is_value(corner) or grid.filled[row:].max() > len(names) + 1
-        if can_head and hits > most and 2 * hits > min(len(names), len(below)):
+        needed = (min(len(names), len(below)) + 1 + is_number(corner)) // 2
+        if can_head and hits > most and hits >= needed:
             best, most = row, hits
         if 2 * most > len(below) or (is_value(corner) and all(map(is_value, names))):
             break
@@ -55,15 +60,24 @@ def _find_header(grid: Grid, firsts: list[str]) -> int | None:
 
 
 def _could_be_values(header: list[str], square: Square) -> bool:
-    """Whether the table could as well be one without labels whose diagonal is blank."""
-    if header[0] or square.has_diagonal or not all(map(is_value, header)):
+    """Whether the table could as well be one without labels whose first cell is not a 0."""
+    corner, *names = header
+    is_heading = not is_value(corner) and not re.search(r"[\d!]", corner)  # unlike #REF!
+    if is_heading or not all(map(is_value, names)) or any(blank_triangles(square.values)):
         return False
-    if any(blank_triangles(square.values)):
-        return False
-    if not all(name.isdecimal() for name in header[1:]):
+    if all(map(str.isdecimal, names)):
+        is_zero_padded = any(name != str(int(name)) for name in names)
+        return not (square.has_diagonal or is_zero_padded or _has_fractions(square.values))
+    if not square.has_diagonal:
         return True
-    is_zero_padded = any(name != str(int(name)) for name in header[1:])
-    return not is_zero_padded and not (np.floor(square.values) < square.values).any()
+    # Depths or doses come sorted, and sample numbers such as 10317.01 are off the values' scale.
+    numbers = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
+    is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    return not is_sorted and numbers.median() <= np.nanmax(square.values)
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool((np.floor(values) < values).any())
 
 
 def _first_values(grid: Grid) -> int:
@@ -124,24 +138,30 @@ def _read_numbers(grid: Grid, start: int) -> Square:
     elif height == width + 1 and all(map(str.isdecimal, grid.text(start))):
         square = _with_header(grid, start, read_body(grid, start + 1, 0, numbered(width)))
     elif abs(height - width) <= 1 and grid.widths[start:].max() >= height:
-        square = _restore_diagonal(read_body(grid, start, 0, numbered(height)))
-        if len(square.labels) > height > 2 and _counts_up(grid.column(0, start).to_pylist()):
-            raise ValueError(
-                f"{grid.place(start)}: the first column could be labels or values; "
-                "add a header and row labels"
-            )
-        if _has_header(grid, start, len(square.labels)):
-            return _with_header(grid, start - 1, square)
-        return square
+        return _read_bare_rows(grid, start)
     else:
         raise _not_square(grid, start)
-    if not looks_pairwise(square.values):
+    # Only the shape said that those numbers are labels, and a lost row would say the same.
+    is_triangle = any(blank_triangles(square.values))
+    if not looks_pairwise(square.values) or (is_triangle and not counts_up(square.labels)):
         raise _not_square(grid, start)
     return square
 
 
-def _counts_up(cells: list[str]) -> bool:
-    return cells == numbered(len(cells) + 1)[1:]
+def _read_bare_rows(grid: Grid, start: int) -> Square:
+    """Read rows of values alone, under a header or not."""
+    given = read_body(grid, start, 0, numbered(len(grid) - start))
+    square = _restore_diagonal(given)
+    if _has_header(grid, start, len(square.labels)):
+        return _with_header(grid, start - 1, square)
+    if len(grid) - start < _FEWEST_BARE_ROWS and np.isnan(given.values).any():
+        raise _labels_or_values(grid, start)
+    if not has_self_values(given.values):
+        for edge in (grid.text(start), grid.column(0, start).to_pylist()):
+            is_numbering = len(set(edge)) == len(edge) > 1 and all(map(str.isdecimal, edge))
+            if is_numbering and (counts_up(edge) or _has_fractions(given.values)):
+                raise _labels_or_values(grid, start)
+    return square
 
 
 def _restore_diagonal(square: Square) -> Square:
@@ -165,9 +185,16 @@ def _with_header(grid: Grid, header: int, square: Square) -> Square:
     return square._replace(labels=names)
 
 
+def _labels_or_values(grid: Grid, row: int) -> ValueError:
+    return ValueError(
+        f"{grid.place(row)}: the first row or column could be labels or values; label both, with "
+        "a word such as id in the first cell, or write a full matrix that starts with 0"
+    )
+
+
 def _not_square(grid: Grid, start: int) -> ValueError:
     widest = start + int(grid.filled[start:].argmax())
     return ValueError(
         f"{grid.place(widest)}: {len(grid) - start} rows of up to {grid.filled[widest]} cells "
-        "are neither a square matrix nor a list of item, item, value"
+        "are neither a square matrix nor three columns in the order item, item, value"
     )

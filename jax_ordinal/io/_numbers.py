@@ -13,7 +13,8 @@ MISSING = frozenset(case(word) for word in _WORDS for case in (str, str.lower, s
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _ANY_STYLE = re.compile(
     r"(?i)[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity"
-    r"|[1-9]\d{0,2}([.,\xa0\u202f]\d{3})+([.,]\d+)?)"
+    r"|[1-9]\d{0,2}([.,\xa0\u202f]\d{3})+([.,]\d+)?)",
+    re.ASCII,
 )
 _SPACES = "\xa0\u202f "
 
@@ -31,6 +32,12 @@ def is_value(cell: str) -> bool:
 def _grouped(separators: str, decimal: str) -> str:
     """The pattern of a number with one of `separators` between its thousands."""
     return rf"^[-+]?[1-9]\d{{0,2}}([{separators}]\d{{3}})+([{decimal}]\d*)?$"
+
+
+def _occurs(mark: str, cells: pa.ChunkedArray) -> bool:
+    """Whether any cell has the mark. One search of a joined row is faster than one a cell."""
+    rows = (pa.ListArray.from_arrays([0, len(chunk)], chunk) for chunk in cells.chunks)
+    return any(mark in pc.binary_join(row, "")[0].as_py() for row in rows)
 
 
 def _first(flags: pa.ChunkedArray) -> int | None:
@@ -55,7 +62,7 @@ class NumberStyle:
         text = pc.if_else(missing, "nan", cells)
         decimal = self.decimal or self._infer_decimal(text, place)
         thousands = "," if decimal == "." else "."
-        if decimal == "." or not pc.any(pc.match_substring(text, thousands)).as_py():
+        if decimal == "." or not _occurs(thousands, text):
             try:
                 points = text if decimal == "." else pc.replace_substring(text, ",", ".")
                 return pc.cast(points, pa.float64()).to_numpy()
@@ -83,7 +90,7 @@ class NumberStyle:
     def _infer_decimal(self, text: pa.ChunkedArray, place: Callable[[int], str]) -> str:
         """The usual mark if the file has it; else the other, once a cell rules out thousands."""
         other = "," if self.usual == "." else "."
-        if pc.any(pc.match_substring(text, self.usual)).as_py():
+        if _occurs(self.usual, text):
             return self.usual
         marked = pc.match_substring(text, other)
         first = _first(marked)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
 from jax_ordinal.io._numbers import is_number, is_value
-from jax_ordinal.io._square import Square, looks_pairwise, numbered, unknown
+from jax_ordinal.io._square import Square, counts_up, looks_pairwise, numbered, unknown
 
 _WIDTH = 3
 
@@ -28,8 +28,8 @@ def find_pairs(grid: Grid) -> int | None:
         return None
     if not is_value(triples[-1][1]):
         return 0
-    if len(triples) == _WIDTH + 1 and triples[0] == numbered(_WIDTH):
-        del triples[0]  # pandas' default header
+    if len(triples) == _WIDTH + 1 and counts_up(triples[0]) and _is_matrix(triples[1:], grid):
+        return None  # under a header of numbers
     if len(triples) == _WIDTH and all(a.isdecimal() and b.isdecimal() for a, b, _ in triples):
         return 0 if _three_are_pairs(triples, grid) else None
     return 0 if len(triples) > _WIDTH else None
@@ -44,13 +44,18 @@ def _has_row_numbers(grid: Grid, rows: list[list[str]]) -> bool:
     return is_named and (len(rows) > _WIDTH + 1 or not is_value(rows[-1][1]))
 
 
-def _three_are_pairs(rows: list[list[str]], grid: Grid) -> bool:
-    """Tell three pairs of numbered items from a 3 x 3 matrix."""
+def _is_matrix(rows: list[list[str]], grid: Grid) -> bool:
+    """Whether the file's last three rows of three would make a pairwise matrix."""
     cells = pa.chunked_array(rows)
     values = grid.style.parse(cells, lambda cell: grid.place(cell // _WIDTH - _WIDTH))
+    return looks_pairwise(values.reshape(_WIDTH, _WIDTH))
+
+
+def _three_are_pairs(rows: list[list[str]], grid: Grid) -> bool:
+    """Tell three pairs of numbered items from a 3 x 3 matrix."""
     pairs = {frozenset(row[:2]) for row in rows if row[0] != row[1]}
     are_pairs = len(pairs) == len(frozenset().union(*pairs)) == _WIDTH
-    if are_pairs == looks_pairwise(values.reshape(_WIDTH, _WIDTH)):
+    if are_pairs == _is_matrix(rows, grid):
         raise ValueError(
             f"{grid.place(-_WIDTH)}: these rows could be a 3 x 3 matrix or three pairs; "
             "label the matrix's rows and columns, or name the items with letters"

@@ -40,7 +40,8 @@ def find_count(head: list[str]) -> int | None:
             after = head[index + 1].split()
             # A triangle without labels can start with one whole number too.
             is_triangle = len(after) == 2 and all(map(is_number, after)) and after[1].strip("0.,")
-            return None if is_triangle else index
+            is_label = index > 0 and words[0] in head[index - 1].strip().split("\t")
+            return None if is_triangle or is_label else index
         if all(map(is_value, words[1:])) and is_number(words[-1]):
             break
     return None

@@ -83,7 +83,10 @@ def _read_square(path: Path, decimal: str | None, sheet: str | None) -> Square:
 
 def _read_layout(grid: Grid) -> Square:
     column = find_pairs(grid)
-    return read_matrix(grid) if column is None else read_pairs(grid, column)
+    square = read_matrix(grid) if column is None else read_pairs(grid, column)
+    if len(square.labels) == 1 and square.values[0, 0] != 0:
+        raise ValueError(f"{grid.place(-1)}: found only one item; label both rows and columns")
+    return square
 
 
 def _read_array(path: Path) -> Square:

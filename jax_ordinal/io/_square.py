@@ -35,6 +35,12 @@ def numbered(n: int) -> list[str]:
     return [str(item) for item in range(n)]
 
 
+def counts_up(cells: list[str]) -> bool:
+    """Whether the cells number some items, from 0 or from 1."""
+    numbers = numbered(len(cells) + 1)
+    return cells in (numbers[:-1], numbers[1:])
+
+
 def assemble(
     labels: list[str],
     rows: Sequence[pa.StringArray],
@@ -69,6 +75,8 @@ def has_self_values(values: np.ndarray) -> bool:
     """Whether the diagonal looks like items against themselves: 0, or one greatest value."""
     diagonal = values.diagonal()
     given = diagonal[~np.isnan(diagonal)]
+    if 0 < 2 * len(given) <= len(diagonal):
+        return False
     return bool((given == 0).all() or (given == np.nanmax(values)).all())
 
 

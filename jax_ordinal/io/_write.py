@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from jax_ordinal.io._atomic import replacing
 from jax_ordinal.io._labels import check_labels, escape
+from jax_ordinal.io._numbers import is_value
 from jax_ordinal.io._phylip import NAME_WIDTH
 
 _SUFFIXES = {
@@ -147,11 +148,19 @@ def _save(path: Path, format: str, values: np.ndarray, rows: list[str], columns:
         if format == "phylip":
             header, names = f"{len(rows):5}", _phylip_names(rows)
         else:
-            header = delimiter.join(["", *(_cell(label, format) for label in columns)])
+            header = delimiter.join(
+                [_corner(columns, format), *(_cell(label, format) for label in columns)]
+            )
             names = [_cell(label, format) for label in rows]
         file.write(f"{header}\n".encode())
         for name, line in zip(names, _lines(values, delimiter), strict=True):
             file.write(f"{name}{delimiter}{line}\n".encode())
+
+
+def _corner(labels: list[str], format: str) -> str:
+    """Blank, which scikit-bio requires of TSV, unless the labels could pass for values."""
+    look_like_values = all(map(is_value, labels)) and not all(map(str.isdecimal, labels))
+    return "id" if format == "csv" and look_like_values else ""
 
 
 def _cell(label: str, format: str) -> str:
