@@ -1,0 +1,153 @@
+"""The result of `recover`."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ordinal._extras import needs_extra
+from jax_ordinal._input import Labels, own_precision, real_array
+from jax_ordinal._loops import is_concrete
+from jax_ordinal._minplus import working_float
+from jax_ordinal._status import Doubt, Status
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Estimate:
+    """Recovered distances, and how far to trust them. In a batch, each array has a leading axis.
+
+    Attributes:
+        distances: Shape (n, n). NaN if `status` is not 0. Padding is 0.
+        error: The estimated rms error of `distances`, in their units.
+        reliable: Whether the order determines a geodesic metric. If not, see `reason`.
+        status: 0, or the `Status` that says why there is no result. See `message`.
+        size: The number of real items.
+        misfit: Shape (n,). For each item, the rms gap between `link` of its observed values and
+            its distances.
+        denoised: Whether the result departs from the observed order because that was noisy.
+        doubt: The `Doubt` behind `reliable`.
+        link_values: The user's values at the link's knots, nearest first.
+        link_distances: The distances at those knots.
+        labels: The items' labels, if the input had any.
+        detail: The error that `recover` would have raised, for a failed member of a list.
+    """
+
+    distances: jax.Array
+    error: jax.Array
+    reliable: jax.Array
+    status: jax.Array
+    size: jax.Array
+    misfit: jax.Array
+    denoised: jax.Array
+    doubt: jax.Array
+    link_values: Any
+    link_distances: jax.Array
+    labels: Labels = field(default=None, metadata={"static": True})
+    detail: str = field(default="", metadata={"static": True})
+
+    @property
+    def message(self) -> Any:
+        """`status` in words, with the remedy; a list for a batch."""
+        return self.detail or _in_words(Status, self.status)
+
+    @property
+    def reason(self) -> Any:
+        """Why the estimate is not reliable, or ""; a list for a batch."""
+        return _in_words(Doubt, self.doubt)
+
+    def link(self, values: Any) -> jax.Array:
+        """The distances for dissimilarities, or similarities, in the input's own units.
+
+        It interpolates linearly, and is constant past the nearest and the farthest fitted value,
+        since an order says nothing beyond its ends. NaN stays NaN. In a batch, `values` has the
+        leading axis too.
+
+        Example:
+            >>> from jax_ordinal import recover
+            >>> squares = np.subtract.outer(range(9), range(9)) ** 2
+            >>> [round(d, 3) for d in recover(squares).link([4, 16, 1000]).tolist()]
+            [0.25, 0.5, 1.0]
+        """
+        values, leading = real_array(values, "values"), self.link_distances.shape[:-1]
+        if values.shape[: len(leading)] != leading:
+            raise ValueError(
+                f"This estimate is a batch of shape {leading}, so values needs those leading "
+                f"axes, but its shape is {values.shape}."
+            )
+        operands = values, self.link_values, self.link_distances
+        with own_precision(operands):
+            return _interpolate(*operands)
+
+    def rescaled(self, known: Iterable[tuple[Hashable, Hashable, float]]) -> "Estimate":
+        """The estimate in real units, from a least-squares fit to some known distances.
+
+        Args:
+            known: (item, item, distance) for one pair or more. Items are labels if the input had
+                any, and indices otherwise.
+
+        Example:
+            >>> from jax_ordinal import recover
+            >>> squares = np.subtract.outer(range(9), range(9)) ** 2
+            >>> round(float(recover(squares).rescaled([(0, 2, 50.0)]).distances[0, 8]))
+            200
+        """
+        known = list(known)
+        if self.distances.ndim != 2:
+            raise ValueError("Rescale one member of a batch at a time, or use jax.vmap.")
+        if not known or any(not isinstance(k, tuple | list) or len(k) != 3 for k in known):
+            raise ValueError("known must list one or more (item, item, distance).")
+        for a, b, distance in known:
+            if is_concrete(distance) and not 0 < distance < np.inf:
+                raise ValueError(f"The distance of ({a!r}, {b!r}) must be positive and finite.")
+        fitted = jnp.stack([self.distances[self._index(a), self._index(b)] for a, b, _ in known])
+        if is_concrete(fitted) and not fitted.all():
+            a, b, _ = known[int(fitted.argmin())]
+            raise ValueError(f"{a!r} and {b!r} coincide, so their distance cannot set the scale.")
+        real = jnp.asarray([distance for *_, distance in known], fitted.dtype)
+        scale = jnp.sum(real * fitted) / jnp.sum(fitted**2)
+        lengths = "distances", "error", "misfit", "link_distances"
+        return replace(self, **{name: getattr(self, name) * scale for name in lengths})
+
+    def to_frame(self) -> Any:
+        """The real items' distances as a labelled pandas DataFrame."""
+        with needs_extra("io"):
+            import pandas as pd
+        if self.distances.ndim != 2:
+            raise ValueError("A table holds one member of a batch; pass recover_batch a list.")
+        size = int(self.size)
+        labels = None if self.labels is None else list(self.labels[:size])
+        return pd.DataFrame(np.array(self.distances)[:size, :size], index=labels, columns=labels)
+
+    def _index(self, item: Any) -> int:
+        size = int(self.size) if is_concrete(self.size) else len(self.distances)
+        names = range(size) if self.labels is None else self.labels[:size]
+        if names.count(item) != 1:
+            raise ValueError(f"{names.count(item) or 'No'} items are called {item!r}.")
+        return names.index(item)
+
+
+def _in_words(codes: type[Status] | type[Doubt], code: jax.Array) -> Any:
+    return np.vectorize(lambda one: codes(one).message, [object])(np.asarray(code)).tolist()
+
+
+@jax.jit
+def _interpolate(values: jax.Array, knots: jax.Array, distances: jax.Array) -> jax.Array:
+    if knots.ndim > 1:
+        return jax.vmap(_interpolate)(values, knots, distances)
+    # A value rounds to the fitted type, so that it ties with the knot that it came from.
+    dtype = knots.dtype if jnp.issubdtype(knots.dtype, jnp.floating) else working_float(knots)
+    direction = jnp.where(knots[-1] < knots[0], -1, 1).astype(dtype)
+    knots, values = knots.astype(dtype) * direction, values.astype(dtype) * direction
+    missing = jnp.isnan(values)
+    values = jnp.where(missing | (values < knots[0]), knots[0], values)
+    above = jnp.clip(jnp.searchsorted(knots, values, side="right"), 1, len(knots) - 1)
+    low, high = knots[above - 1], knots[above]
+    inside = (values < high) & jnp.isfinite(high - low)
+    along = jnp.where(inside, values - low, 0) / jnp.where(inside, high - low, 1)
+    along = jnp.where(values < high, along, 1).astype(distances.dtype)
+    result = distances[above - 1] * (1 - along) + distances[above] * along
+    return jnp.where(missing, jnp.nan, result)

@@ -1,0 +1,101 @@
+"""A piecewise-linear map from rank to distance, with knots where it needs them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ordinal._vectors import TINY, pick, running_max, running_sum
+
+# The shares of the knots that follow rise, roughness, rank and nearness to an end.
+_SHARES = (0.5, 0.2, 0.1, 0.2)
+# About this many ranks at each end get a knot each.
+_END_RANKS = 6
+
+
+class Link(NamedTuple):
+    """Distances at increasing ranks. Knot 0 is rank 0; spare knots repeat the top rank."""
+
+    knots: jax.Array
+    levels: jax.Array
+
+    def widths(self) -> jax.Array:
+        """The number of ranks from each knot to the next."""
+        return (self.knots[1:] - self.knots[:-1]).astype(jnp.float32)
+
+    def rises(self) -> jax.Array:
+        """The distance from each knot to the next."""
+        return self.levels[1:] - self.levels[:-1]
+
+    def wander(self) -> jax.Array:
+        """The variance, in each cell, of a Brownian link about its best straight line."""
+        widths = jnp.maximum(self.widths(), 1)
+        return self.rises() ** 2 * (widths - 1) / (15 * widths**2)
+
+
+def cells_of_ranks(knots: jax.Array, length: int) -> jax.Array:
+    """For each rank below `length`, the last knot below it; knot 0 for rank 0."""
+    return running_sum(jnp.zeros(length, jnp.int32).at[knots[1:-1] + 1].add(1, mode="drop"))
+
+
+def position(knots: jax.Array, cell: jax.Array, ranks: jax.Array) -> jax.Array:
+    """How far each rank lies from its cell's knot towards the next, from 0 to 1."""
+    start, end = pick(knots, cell), pick(knots, cell + 1)
+    return (ranks - start).astype(jnp.float32) / jnp.maximum(end - start, 1).astype(jnp.float32)
+
+
+def table(link: Link, cells: jax.Array) -> jax.Array:
+    """The distance for each rank."""
+    past = (lax.iota(jnp.int32, len(cells)) - pick(link.knots, cells)).astype(jnp.float32)
+    return pick(link.levels, cells) + past * pick(
+        link.rises() / jnp.maximum(link.widths(), 1), cells
+    )
+
+
+def monotone(levels: jax.Array) -> jax.Array:
+    """The non-decreasing sequence nearest in the sup norm."""
+    return (running_max(levels) - running_max(-levels[::-1])[::-1]) / 2
+
+
+def first_knots(count: int, live: int, top: jax.Array) -> jax.Array:
+    """`live` knots crowded towards both ends, where pairs are sparse, then spare ones."""
+    even = np.minimum(np.arange(count) / (live - 1), 1)
+    share = jnp.asarray(even**3 / (even**3 + (1 - even) ** 3), jnp.float32)
+    return _distinct((share * top.astype(jnp.float32)).astype(jnp.int32), jnp.int32(live), top)
+
+
+def next_knots(link: Link, live: jax.Array, jitter: jax.Array) -> jax.Array:
+    """`live` knots that suit the link's slope.
+
+    Between knots the true link wanders like a Brownian bridge. Equal rises then minimise the rms
+    error, and equal rise^2 / width the largest one. The other two rules reach the stretches whose
+    slope is not known yet.
+    """
+    count, top = len(link.knots), link.knots[-1]
+    widths, rises = link.widths(), jnp.where(link.knots[1:] > 1, link.rises(), 0)
+    # Steps that are even in this odds scale grow geometrically from each end.
+    below, above = ((x + _END_RANKS).astype(jnp.float32) for x in (link.knots, top - link.knots))
+    odds = jnp.log(below / above)
+    rules = jnp.stack([rises, rises**2 / jnp.maximum(widths, 1), widths, jnp.diff(odds)])
+    shares = jnp.asarray(_SHARES, jnp.float32) / (jnp.sum(rules, axis=1) + TINY)
+    total = (live - 1).astype(jnp.float32)
+    wanted = jnp.minimum(total * jnp.sum(shares[:, None] * rules, axis=0), widths)
+    ends = running_sum(jnp.pad(wanted, (1, 0)))
+    ends *= total / (ends[-1] + TINY)
+
+    cell = cells_of_ranks(jnp.floor(ends - jitter).astype(jnp.int32), count)
+    start, end = pick(ends, cell), pick(ends, cell + 1)
+    along = jnp.clip((lax.iota(jnp.float32, count) + jitter - start) / (end - start + TINY), 0, 1)
+    place = jax.nn.sigmoid(pick(odds, cell) * (1 - along) + pick(odds, cell + 1) * along)
+    knots = jnp.round(place * (below[0] + above[0])).astype(jnp.int32) - _END_RANKS
+    return _distinct(knots, live, top)
+
+
+def _distinct(wanted: jax.Array, live: jax.Array, top: jax.Array) -> jax.Array:
+    """Push crowded knots apart, so that ranks 0 and 1 and the top rank each have one."""
+    index = lax.iota(jnp.int32, len(wanted))
+    spare = jnp.maximum(top - (live - 1), 0)
+    shift = jnp.where(index < 2, 0, jnp.where(index >= live - 1, spare, wanted - index))
+    return jnp.minimum(running_max(jnp.clip(shift, 0, spare)) + index, top)

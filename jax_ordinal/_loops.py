@@ -1,0 +1,64 @@
+"""Control flow that behaves alike eagerly and under `jit`, `vmap` and `shard_map`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+State = TypeVar("State")
+
+
+def is_concrete(tree: Any) -> bool:
+    """Whether the values of every array in `tree` can be read now."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def on_cpu() -> bool:
+    """Whether to pick the CPU's form of a kernel. Either form is valid on any device."""
+    return jax.default_backend() == "cpu"
+
+
+def while_loop(
+    proceed: Callable[[State], jax.Array], step: Callable[[State], State], state: State
+) -> State:
+    """`lax.while_loop` for a state that may start from constants."""
+    return lax.while_loop(proceed, step, _varying_like(lambda s: (proceed(s), step(s)), state))
+
+
+def repeat(times: Any, step: Callable[[jax.Array, State], State], state: State) -> State:
+    """`lax.fori_loop` from zero with an int32 counter; `times` may be traced."""
+    return while_loop(
+        lambda carry: carry[0] < times,
+        lambda carry: (carry[0] + 1, step(*carry)),
+        (jnp.int32(0), state),
+    )[1]
+
+
+def when(needed: jax.Array, step: Callable[[State], State], state: State) -> State:
+    """`step(state)` if `needed`, else `state`.
+
+    Eagerly, a step that is not needed is not compiled. Under `vmap` it runs only if some member
+    needs it, where `lax.cond` would always run it.
+    """
+    if is_concrete(needed):
+        return step(state) if needed else state
+    return repeat(needed.astype(jnp.int32), lambda _, state: step(state), state)
+
+
+def _varying_like(compute: Callable[[State], Any], state: State) -> State:
+    """Under `shard_map`, a loop's state must vary over the same mesh axes as its results."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return state
+    results = jax.make_jaxpr(compute)(state).out_avals
+    axes = frozenset().union(*map(_varying_axes, results))
+
+    def cast(leaf: jax.Array) -> jax.Array:
+        return lax.pcast(leaf, tuple(axes - _varying_axes(jax.typeof(leaf))), to="varying")
+
+    return jax.tree.map(cast, state)
+
+
+def _varying_axes(array_type: Any) -> frozenset[str]:
+    return array_type.manual_axis_type.varying

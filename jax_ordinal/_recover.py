@@ -1,0 +1,150 @@
+"""From an order to an estimate."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ordinal import _projection
+from jax_ordinal._calibrated import calibrated_draft
+from jax_ordinal._draft import Draft
+from jax_ordinal._estimate import Estimate
+from jax_ordinal._loops import is_concrete
+from jax_ordinal._order import Order, complete_keys, rank
+from jax_ordinal._paper import midpoints_draft
+from jax_ordinal._status import Doubt, Status, UnreliableWarning
+from jax_ordinal._validity import disconnection_message, real_pairs
+from jax_ordinal._vectors import mean_where, pick
+
+
+@dataclass(frozen=True)
+class Options:
+    """The choices that follow ranking. They are checked here, and static under `jit`."""
+
+    method: str
+    denoise: bool | str
+    project: bool
+
+    def __post_init__(self) -> None:
+        if self.method not in ("calibrated", "midpoints"):
+            raise ValueError(f'method must be "calibrated" or "midpoints", not {self.method!r}.')
+        if self.denoise not in ("auto", True, False):
+            raise ValueError(f'denoise must be "auto", True or False, not {self.denoise!r}.')
+        if self.project not in (True, False):
+            raise ValueError(f"project must be True or False, not {self.project!r}.")
+        if self.method == "midpoints" and self.denoise is True:
+            raise ValueError('method="midpoints" keeps to the order, so it cannot denoise.')
+
+
+def recover(
+    x: Any,
+    *,
+    method: str = "calibrated",
+    similarity: bool = False,
+    symmetrize: str | None = None,
+    denoise: bool | str = "auto",
+    project: bool = True,
+    size: Any = None,
+) -> Estimate:
+    """Recover distances, up to scale, from the order of the dissimilarities.
+
+    Args:
+        x: A square matrix, a condensed vector in SciPy's order, a DataFrame or an `Order`. Zero is
+            a value, NaN is a missing pair and +inf is the farthest.
+        method: "calibrated" gives distances of diameter 1. "midpoints" is the paper's method: the
+            metric nearest to d+, unscaled.
+        similarity: Whether larger values mean closer.
+        symmetrize: "mean", "min" or "max", for a matrix with real asymmetry.
+        denoise: "auto" departs from the order if it proves noisy. False keeps to it, and True
+            always smooths it.
+        project: Whether to end on the nearest metric, which is the only O(n^3) step on clean data.
+        size: The number of real items of a padded matrix. It may be traced.
+
+    Raises:
+        ValueError: For bad input. Under `jit` or `vmap`, bad values set `status` instead.
+
+    Warns:
+        UnreliableWarning: Outside `jit`, if the order does not determine a geodesic metric.
+
+    Example:
+        >>> squares = np.subtract.outer(range(9), range(9)) ** 2
+        >>> [round(d, 3) for d in recover(squares).distances[0, ::2].tolist()]
+        [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+    options = Options(method, denoise, project)
+    order = rank(x, similarity=similarity, symmetrize=symmetrize, size=size)
+    estimate = with_values(solve(order.ordinal(), options), order)
+    if is_concrete(estimate.status):
+        if estimate.status:
+            refuse(order, Status(int(estimate.status)))
+        if not estimate.reliable:
+            warnings.warn(f"The estimate is unreliable. {estimate.reason}", UnreliableWarning, 2)
+    return estimate
+
+
+def refuse(order: Order, status: Status) -> None:
+    """Raise the error for a concrete order's status, naming the items at fault."""
+    if status == Status.INCOMPLETE:
+        complete_keys(order)
+    raise ValueError(
+        disconnection_message(order) if status == Status.DISCONNECTED else status.message
+    )
+
+
+def solve(order: Order, options: Options) -> Estimate:
+    """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
+    if options.method == "midpoints":
+        draft = midpoints_draft(order)
+    else:
+        draft = calibrated_draft(order, options.denoise)
+    return _finish(order, draft, options.project, options.method == "calibrated")
+
+
+def with_values(estimate: Estimate, order: Order) -> Estimate:
+    """Put the user's values and labels into the result of `solve`, which may be a batch."""
+    on_host = is_concrete((order.values, estimate.link_values))
+    arrays: Any = np if on_host else jnp  # the host keeps 64-bit values
+    positions = arrays.asarray(estimate.link_values)
+    values = arrays.take_along_axis(arrays.asarray(order.values), positions, -1)
+    return replace(estimate, link_values=values, labels=order.labels)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estimate:
+    real, distances = real_pairs(order), draft.distances
+    if project:
+        # Padding stands in as copies of item 0, which change no path.
+        items = lax.iota(jnp.int32, len(distances))
+        is_item = items < order.size
+        distances = jnp.where(is_item, distances, distances[:, :1])
+        distances = jnp.where(is_item[:, None], distances, distances[:1])
+        distances = jnp.where(real, _projection.project(distances).metric, 0)
+    misfit = jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & (order.ranks >= 0), 1))
+
+    diameter = jnp.max(distances)
+    unit = jnp.where(diameter > 0, diameter, 1) if normalise else jnp.float32(1)
+    valid = draft.status == 0
+
+    def scaled(length: jax.Array) -> jax.Array:
+        # Dividing would do, but XLA turns it into a product that can miss 1 by a bit.
+        length = jnp.where(length == unit, 1, length / unit)
+        return jnp.where(valid, length, jnp.nan).astype(float)
+
+    doubt = jnp.where(valid, draft.doubt, int(Doubt.NO_RESULT))
+    return Estimate(
+        distances=scaled(distances),
+        error=scaled(draft.error),
+        reliable=doubt == 0,
+        status=draft.status,
+        size=order.size,
+        misfit=scaled(misfit),
+        denoised=draft.denoised & valid,
+        doubt=doubt,
+        link_values=pick(order.starts, draft.link_ranks),
+        link_distances=scaled(draft.link_distances),
+    )

@@ -1,0 +1,102 @@
+"""What went wrong with a dataset, and why an estimate may not be trusted."""
+
+from enum import IntEnum
+
+import jax
+import jax.numpy as jnp
+
+
+class Status(IntEnum):
+    """Why a dataset has no result. Under `jit`, `vmap` or in a batch it replaces the error."""
+
+    OK = 0
+    ASYMMETRIC = 1
+    DISCONNECTED = 2
+    INCOMPLETE = 3
+    BAD_SIZE = 4
+    NOT_AN_ORDER = 5
+    MALFORMED = 6
+
+    @property
+    def message(self) -> str:
+        """The cause and the remedy."""
+        return _STATUS_MESSAGES[self]
+
+
+_STATUS_MESSAGES = {
+    Status.OK: "OK.",
+    Status.ASYMMETRIC: (
+        'The matrix is asymmetric. Choose symmetrize="mean", "min" or "max" to merge the two '
+        "directions."
+    ),
+    Status.DISCONNECTED: (
+        "The observed pairs leave the items disconnected. Drop the items that are cut off, or "
+        "observe pairs that join them to the rest."
+    ),
+    Status.INCOMPLETE: (
+        'Pairs are missing (NaN), and the paper\'s method ("midpoints") needs the full order. '
+        'Use method="calibrated", which fills them in.'
+    ),
+    Status.BAD_SIZE: "size must be between 1 and the number of rows of the matrix.",
+    Status.NOT_AN_ORDER: "The comparisons are not a total preorder of the unordered pairs.",
+    Status.MALFORMED: "The dataset is not a square matrix or a condensed vector of real numbers.",
+}
+
+
+class Doubt(IntEnum):
+    """Why the order of a valid dataset does not determine a geodesic metric."""
+
+    NONE = 0
+    NO_RESULT = 1
+    TOO_FEW = 2
+    REVERSED = 3
+    GAP = 4
+    NO_GEODESICS = 5
+    NO_STRUCTURE = 6
+    IMPRECISE = 7
+    SHORT_CHAIN = 8
+
+    @property
+    def message(self) -> str:
+        """The reason in words; empty if there is none."""
+        return _DOUBT_MESSAGES[self]
+
+
+_DOUBT_MESSAGES = {
+    Doubt.NONE: "",
+    Doubt.NO_RESULT: "The input is not valid, so there is no result.",
+    Doubt.TOO_FEW: "There are too few distinct items or values for the order to fix the distances.",
+    Doubt.REVERSED: (
+        "The reversed order fits a metric far better. If larger values mean closer, pass "
+        "similarity=True; if they mean farther, leave it out."
+    ),
+    Doubt.GAP: (
+        "The items fall into far-apart clusters with nothing between them, so the order does not "
+        "say how wide the gap is."
+    ),
+    Doubt.NO_GEODESICS: (
+        "Almost no item lies between two others, as with the tips of a tree or in very many "
+        "dimensions. The sample is not geodesic, and many metrics share its order."
+    ),
+    Doubt.NO_STRUCTURE: "The order shows no more geometric structure than a random one.",
+    Doubt.IMPRECISE: (
+        "The estimated error is a large part of the distances: the sample is too sparse or too "
+        "noisy for its order to fix a geodesic metric."
+    ),
+    Doubt.SHORT_CHAIN: (
+        "The chain of midpoints has fewer than four links, so the paper's method is too coarse "
+        'here. Try method="calibrated".'
+    ),
+}
+
+
+class UnreliableWarning(UserWarning):
+    """The order does not determine a geodesic metric."""
+
+
+def first_that_holds(*cases: tuple[jax.Array, int | jax.Array]) -> jax.Array:
+    """The code of the first (condition, code) whose condition holds, or 0."""
+    code = jnp.int32(0)
+    for condition, candidate in reversed(cases):
+        code = jnp.where(condition, jnp.asarray(candidate, jnp.int32), code)
+    return code
