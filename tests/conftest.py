@@ -1,0 +1,30 @@
+"""Set-up shared by all tests: one compilation cache, and several simulated CPU devices."""
+
+import os
+import tempfile
+
+import pytest
+
+CPU_DEVICES = 4
+
+
+def pytest_configure(config):
+    # Through the environment, xdist's workers and the tests' subprocesses use the same cache.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="jax-ordinal-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Workers share a GPU, if there is one.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", CPU_DEVICES)
+
+
+@pytest.fixture
+def rng():
+    import numpy as np
+
+    return np.random.default_rng(0)
