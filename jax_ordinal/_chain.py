@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jax_ordinal._input import own_precision, real_array
 from jax_ordinal._keys import Keys, absent, coincident
 from jax_ordinal._loops import is_concrete, repeat, while_loop
-from jax_ordinal._order import complete_keys
+from jax_ordinal._order import complete_keys, rank
 from jax_ordinal._vectors import locate_max
 
 NO_ITEM = -1
@@ -71,6 +71,8 @@ def midpoints(x: Any, a: ArrayLike, b: ArrayLike) -> jax.Array:
             indices, size = np.asarray(items), int(keys.size)
             for item in indices[(indices < 0) | (indices >= size)][:1]:
                 raise ValueError(f"{name} holds index {item}, out of range for {size} items.")
+    if keys.matrix.itemsize == 8 and is_concrete(keys) and not is_concrete(ends):
+        keys = complete_keys(rank(x))  # a traced program would narrow the keys, but not the ranks
     with own_precision(keys, ends):
         return _midpoints(keys, *ends)
 

@@ -70,8 +70,8 @@ def _compare_all(keys: jax.Array, status: jax.Array) -> jax.Array:
 def _scores(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
     """How many pairs are no farther than each. A total preorder is the order of these counts."""
     nothing = jnp.zeros_like(mask[0], jnp.int32)
-    scores = jax.lax.scan(lambda total, rows: (total + rows.astype(jnp.int32), None), nothing, mask)
-    scores = scores[0].sum(0, dtype=jnp.int32)
+    counts = jax.lax.scan(lambda total, rows: (total + rows.astype(jnp.int32), None), nothing, mask)
+    scores = counts[0].sum(0, dtype=jnp.int32)
     agrees = jax.lax.map(
         lambda row: jnp.all(row[0] == (row[1][:, None, None] <= scores)), (mask, scores)
     )

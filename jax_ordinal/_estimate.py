@@ -100,12 +100,15 @@ class Estimate:
             raise ValueError("Rescale one member of a batch at a time, or use jax.vmap.")
         if not known or any(not isinstance(k, tuple | list) or len(k) != 3 for k in known):
             raise ValueError("known must list one or more (item, item, distance).")
+        limits = jnp.finfo(self.distances.dtype)
         for a, b, distance in known:
-            if is_concrete(distance) and not 0 < distance < np.inf:
-                raise ValueError(f"The distance of ({a!r}, {b!r}) must be positive and finite.")
+            name = f"The distance of ({a!r}, {b!r})"
+            value = real_array(distance, name)
+            if is_concrete(value) and not float(limits.tiny) < float(value) < float(limits.max):
+                raise ValueError(f"{name} must be positive and finite as a {limits.dtype}.")
         fitted = jnp.stack([self.distances[self._index(a), self._index(b)] for a, b, _ in known])
-        if is_concrete(fitted) and not fitted.all():
-            a, b, _ = known[int(fitted.argmin())]
+        if is_concrete(fitted) and not np.all(np.asarray(fitted)):
+            a, b, _ = known[np.asarray(fitted).argmin()]
             raise ValueError(f"{a!r} and {b!r} coincide, so their distance cannot set the scale.")
         real = jnp.asarray([distance for *_, distance in known], fitted.dtype)
         scale = jnp.sum(real * fitted) / jnp.sum(fitted**2)
@@ -148,6 +151,7 @@ def _interpolate(values: jax.Array, knots: jax.Array, distances: jax.Array) -> j
     low, high = knots[above - 1], knots[above]
     inside = (values < high) & jnp.isfinite(high - low)
     along = jnp.where(inside, values - low, 0) / jnp.where(inside, high - low, 1)
-    along = jnp.where(values < high, along, 1).astype(distances.dtype)
-    result = distances[above - 1] * (1 - along) + distances[above] * along
+    near, far = distances[above - 1], distances[above]
+    # In this form round-off cannot bend a flat stretch.
+    result = jnp.where(values < high, near + (far - near) * along.astype(distances.dtype), far)
     return jnp.where(missing, jnp.nan, result)

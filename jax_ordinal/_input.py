@@ -26,8 +26,10 @@ def real_array(x: Any, name: str) -> Array:
             f"{name} is sparse, where an absent entry could mean zero or missing. Pass a dense "
             "array."
         )
-    elif np.ma.isMaskedArray(x):
-        array = x.astype(float).filled(np.nan)
+    elif isinstance(x, np.ma.MaskedArray):
+        array = real_array(x.data, name)
+        if np.ma.is_masked(x):
+            array = np.where(x.mask, np.nan, array)
     elif isinstance(x, list | tuple) and not is_concrete(x):
         array = jnp.asarray(x)
     else:

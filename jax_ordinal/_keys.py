@@ -1,7 +1,6 @@
 """The only stage that sees the user's values: it turns them into integers in the same order."""
 
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +19,8 @@ SYMMETRIZE = (None, "mean", "min", "max")
 _LAST_BITS = 4
 _RELATIVE_ROUND_OFF = 2e-5
 _SHARE_OF_SPREAD = 1e-3
+# For functions that have no `symmetrize` option.
+MERGE_IT_FIRST = "The matrix is asymmetric. Merge the two directions first, as in (x + x.T) / 2."
 
 
 class Keys(NamedTuple):
@@ -32,12 +33,12 @@ class Keys(NamedTuple):
     least_symmetric: jax.Array  # a row that holds the worst asymmetry
 
 
-def coincident(keys: jax.Array) -> np.integer:
+def coincident(keys: Array) -> np.integer:
     """The key of the diagonal and of duplicates."""
     return keys.dtype.type(jnp.iinfo(keys.dtype).min)
 
 
-def absent(keys: jax.Array) -> np.integer:
+def absent(keys: Array) -> np.integer:
     """The key of a missing pair, which sorts last."""
     return keys.dtype.type(jnp.iinfo(keys.dtype).max)
 
@@ -54,8 +55,8 @@ def checked_size(size: Any, n: int) -> Array:
     """`size` as an int32 scalar, which is n by default."""
     if size is None:
         return np.asarray(n, np.int32)
-    is_array = isinstance(size, jax.Array | np.ndarray)
-    if not (isinstance(size, Integral) or (is_array and size.dtype.kind in "iu" and not size.ndim)):
+    is_array = isinstance(size, jax.Array | np.ndarray | np.generic)
+    if not (size.dtype.kind in "iu" and not size.ndim if is_array else type(size) is int):
         raise TypeError(f"size must be one integer, not {size!r}.")
     if not is_concrete(size):
         return jnp.asarray(size, jnp.int32)
@@ -73,16 +74,20 @@ def value_type(dtype: np.dtype, symmetrize: str | None) -> np.dtype:
 
 
 def to_keys(values: jax.Array, similarity: bool) -> jax.Array:
-    """Signed integers in the order of `values`. Comparing bits keeps subnormal floats apart."""
+    """Signed integers in the order of `values`. Comparing bits keeps subnormal floats apart.
+
+    Three keys are reserved, so the last few values of a 32- or 64-bit integer type tie.
+    """
     signed = np.dtype(f"i{values.dtype.itemsize}")
     bits = lax.bitcast_convert_type(values, signed)
     lowest, highest = coincident(bits), absent(bits)
     if values.dtype.kind == "f":
         keys = jnp.where(bits < 0, -(bits & highest), bits)
+    elif values.dtype.kind == "u":
+        greatest = values.dtype.type(jnp.iinfo(values.dtype).max - 3)
+        keys = lax.bitcast_convert_type(jnp.minimum(values, greatest), signed) + (lowest + 2)
     else:
-        keys = jnp.clip(
-            bits ^ lowest if values.dtype.kind == "u" else bits, lowest + 2, highest - 1
-        )
+        keys = jnp.clip(bits, lowest + 2, highest - 1)
     return jnp.where(jnp.isnan(values), highest, -keys if similarity else keys)
 
 
@@ -91,7 +96,9 @@ def to_values(keys: jax.Array, dtype: np.dtype, similarity: bool) -> jax.Array:
     keys = -keys if similarity else keys
     if dtype.kind == "f":
         keys = jnp.where(keys < 0, -keys | coincident(keys), keys)
-    return lax.bitcast_convert_type(keys ^ coincident(keys) if dtype.kind == "u" else keys, dtype)
+    elif dtype.kind == "u":
+        keys -= coincident(keys) + 2
+    return lax.bitcast_convert_type(keys, dtype)
 
 
 def keys_of(x: Array, size: Array, similarity: bool, symmetrize: str | None) -> Keys:
@@ -102,13 +109,16 @@ def keys_of(x: Array, size: Array, similarity: bool, symmetrize: str | None) -> 
     return keys
 
 
-def refuse_asymmetry(keys: Keys, x: Array, labels: Labels) -> None:
-    """Raise if concrete `keys` come from a matrix with real asymmetry."""
-    if is_concrete(keys.status) and keys.status == Status.ASYMMETRIC:
-        raise ValueError(asymmetry_message(x, int(keys.least_symmetric), int(keys.size), labels))
+def refuse_asymmetry(
+    keys: Keys, x: Array, labels: Labels, lead: str = Status.ASYMMETRIC.message
+) -> None:
+    """Raise if concrete `keys` come from a matrix with real asymmetry. `lead` gives the remedy."""
+    if is_concrete(keys.status) and int(keys.status) == Status.ASYMMETRIC:
+        worst = _worst_pair(x, int(keys.least_symmetric), int(keys.size), labels)
+        raise ValueError(f"{lead} {worst}")
 
 
-def asymmetry_message(x: Array, row: int, size: int, labels: Labels) -> str:
+def _worst_pair(x: Array, row: int, size: int, labels: Labels) -> str:
     """Name the worst pair, which lies in `row`."""
     x = np.asarray(lax.stop_gradient(x) if isinstance(x, jax.Array) else x)
     there, back = x[row, :size], x[:size, row]
@@ -117,8 +127,7 @@ def asymmetry_message(x: Array, row: int, size: int, labels: Labels) -> str:
     column = differ[gaps.argmax()]
     pair, mirror = named([row, column], labels), named([column, row], labels)
     return (
-        f"{Status.ASYMMETRIC.message} The worst pair is ({pair}): x[{pair}] = {there[column]} "
-        f"but x[{mirror}] = {back[column]}."
+        f"The worst pair is ({pair}): x[{pair}] = {there[column]} but x[{mirror}] = {back[column]}."
     )
 
 
@@ -184,6 +193,8 @@ def _judge_asymmetry(x: jax.Array, keys: Keys) -> Keys:
         real = counted & (gaps > allowed)
     else:
         real = counted & (x != x.T)
-    worst = jnp.argmax(jnp.max(jnp.where(real, gaps, -1), axis=1)).astype(jnp.int32)
+    widest = jnp.max(jnp.where(real, gaps, -1), axis=1)
+    # An argmax of 64-bit values does not lower inside a 32-bit program.
+    worst = lax.argmax(widest == widest.max(), 0, jnp.int32)
     status = first_that_holds((keys.status != 0, keys.status), (jnp.any(real), Status.ASYMMETRIC))
     return keys._replace(status=status, least_symmetric=worst)

@@ -1,5 +1,6 @@
 """The min-plus product and all-pairs shortest paths, with gradients in O(n^2) memory."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -9,11 +10,12 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jax_ordinal import _tropical
-from jax_ordinal._input import real_array, square_size
+from jax_ordinal._input import Array, real_array, square_size
 from jax_ordinal._loops import is_concrete, repeat
 from jax_ordinal._memory import require
 
 _COPIES = 6  # of the result's size, alive at once in a kernel
+_OPERAND_COPIES = 2
 _REMEDY = "Work on a part of the matrix."
 
 
@@ -35,8 +37,9 @@ def min_plus(a: ArrayLike, b: ArrayLike) -> jax.Array:
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
         raise ValueError(f"min_plus needs shapes (n, k) and (k, m), not {a.shape} and {b.shape}.")
     rows, columns = len(a), b.shape[1]
-    require(_COPIES * 4 * rows * columns, f"A {rows:,} by {columns:,} product", _REMEDY)
-    result, valid = _checked_product(a, b)
+    entries = _COPIES * rows * columns + _OPERAND_COPIES * (a.size + b.size)
+    require(entries * working_float(a, b).itemsize, f"A {rows:,} by {columns:,} product", _REMEDY)
+    result, valid = _checked_product(_narrowed(a, "a"), _narrowed(b, "b"))
     if is_concrete(valid) and not valid:
         _refuse_bad_weights(a=a, b=b)
     return result
@@ -59,7 +62,9 @@ def shortest_paths(weights: ArrayLike) -> jax.Array:
     """
     weights = real_array(weights, "weights")
     n = square_size(weights.shape, "weights")
-    require(_COPIES * 4 * n * n, f"Shortest paths among {n:,} nodes", _REMEDY)
+    needed = _COPIES * n * n * working_float(weights).itemsize
+    require(needed, f"Shortest paths among {n:,} nodes", _REMEDY)
+    weights = _narrowed(weights, "weights")
     paths, valid = _checked_closure(weights)
     if is_concrete(valid) and not valid:
         _refuse_bad_weights(weights=jnp.fill_diagonal(jnp.asarray(weights), 0, inplace=False))
@@ -67,10 +72,24 @@ def shortest_paths(weights: ArrayLike) -> jax.Array:
     return paths
 
 
-def working_float(*arrays: jax.Array) -> np.dtype:
+def working_float(*arrays: Array) -> np.dtype:
     """The widest float type among `arrays`, at least float32; integers count as JAX's default."""
     kinds = [x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else float for x in arrays]
     return jnp.result_type(float if any(np.dtype(kind) == np.float64 for kind in kinds) else "f4")
+
+
+def _narrowed(x: Array, name: str) -> Array:
+    """A 64-bit host array as JAX's float. JAX would wrap its integers and overflow its floats."""
+    if isinstance(x, jax.Array) or x.itemsize < 8:
+        return x
+    try:
+        with np.errstate(over="raise"):
+            return x.astype(working_float(x), copy=False)
+    except FloatingPointError:
+        raise ValueError(
+            f"{name} has entries too large for float32. Rescale it, or turn on jax_enable_x64. "
+            "Use inf for a missing edge."
+        ) from None
 
 
 def _refuse_bad_weights(**arrays: ArrayLike) -> None:
@@ -165,7 +184,7 @@ def _sum_along_paths(last_edges: jax.Array, before: jax.Array) -> jax.Array:
     def later(values: jax.Array, jump: jax.Array) -> jax.Array:
         return jnp.where(not_start, jnp.zeros_like(values).at[rows, jump].add(values), 0)
 
-    def accumulate(shifted, _, values):  # type: ignore[no-untyped-def]
+    def accumulate(shifted: Callable, _: Callable, values: jax.Array) -> jax.Array:
         def double(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             total, jump = state
             return total + shifted(total, jump), jump[rows, jump]

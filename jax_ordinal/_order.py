@@ -11,6 +11,7 @@ from jax import lax
 
 from jax_ordinal._input import Labels, item_count, named, own_precision, pairwise
 from jax_ordinal._keys import (
+    MERGE_IT_FIRST,
     Keys,
     absent,
     check_options,
@@ -94,10 +95,16 @@ def rank(
     n = item_count(array.shape)
     require_room(n)
     size = checked_size(size, n)
-    with own_precision(array, size):
+    if symmetrize == "mean" and isinstance(array, np.ndarray) and array.dtype.kind in "iu":
+        array = array.astype(float)  # float32 would round large counts into ties
+    default = jnp.result_type(float)
+    # The second context keeps a host array wide beside a traced size.
+    with own_precision(array, size), jax.enable_x64(8 in (array.itemsize, default.itemsize)):
         keys = keys_of(array, size, similarity, symmetrize)
         refuse_asymmetry(keys, array, labels)
         order = order_of(keys, value_type(array.dtype, symmetrize), similarity)
+        if not is_concrete(order.values) and array.itemsize > default.itemsize:
+            order = replace(order, values=order.values.astype(default))
     return replace(order, labels=labels)
 
 
@@ -114,14 +121,12 @@ def complete_keys(x: Any) -> Keys:
         require_room(n)
         with own_precision(array):
             keys = keys_of(array, checked_size(None, n), False, None)
-            refuse_asymmetry(keys, array, labels)
+            refuse_asymmetry(keys, array, labels, MERGE_IT_FIRST)
     with own_precision(keys):
         status, pair = _completeness(keys)
-    if is_concrete(status) and status:
-        gap = (
-            f" One missing pair is ({named(pair, labels)})." * (status == Status.INCOMPLETE).item()
-        )
-        raise ValueError(Status(int(status)).message + gap)
+    if is_concrete(status) and (fault := Status(int(status))):
+        gap = f" One missing pair is ({named(pair, labels)})." if fault is Status.INCOMPLETE else ""
+        raise ValueError(fault.message + gap)
     return keys._replace(status=status)
 
 
@@ -150,8 +155,10 @@ def order_of(keys: Keys, dtype: np.dtype, similarity: bool) -> Order:
     ordered, slots = _sort_on_host(np.asarray(listing)) if on_host else _sort_on_device(listing)
     order = _assemble(ordered, slots, keys, dtype, similarity)
     if is_concrete(order.values):
-        # As a host array it stays 64-bit once JAX is back to 32.
-        return replace(order, values=np.asarray(order.values))
+        # As a host array it stays 64-bit once JAX is back to 32. As floats it survives a later
+        # `jit`, which would wrap 64-bit integers round.
+        values = np.asarray(order.values)
+        return replace(order, values=np.asarray(values, float if dtype.itemsize == 8 else dtype))
     return order
 
 
