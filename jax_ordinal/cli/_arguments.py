@@ -1,0 +1,100 @@
+"""The commands and their options."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from jax_ordinal import __version__
+
+METHODS = ("calibrated", "midpoints")
+DENOISE: dict[str, bool | str] = {"auto": "auto", "yes": True, "no": False}
+SUFFIXES = {"csv": ".csv", "tsv": ".tsv", "phylip": ".phy", "npy": ".npy"}
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    root = argparse.ArgumentParser(
+        prog="jax-ordinal", description="Recover distances from their order alone."
+    )
+    root.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = root.add_subparsers(dest="command", required=True)
+    summary = "Turn files of dissimilarities into distances."
+    _add_recover(commands.add_parser("recover", help=summary, description=summary))
+    summary = "Recover the distances between world cities from a distorted copy."
+    _add_demo(commands.add_parser("demo", help=summary, description=summary))
+    return root
+
+
+def _add_recover(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="a square or triangular table, a list of pairs, PHYLIP, .xlsx or .npy",
+    )
+    add = command.add_argument_group(
+        "output", "With several files, each path is a folder."
+    ).add_argument
+    add("-o", "--output", required=True, metavar="OUT", help="distances: .csv, .tsv, .phy or .npy")
+    add(
+        "--format",
+        choices=SUFFIXES,
+        help="the format of OUT (default: its suffix, or csv in a folder)",
+    )
+    add("--plot", metavar="PNG", help="the link, a map and the misfit: .png, .pdf or .svg")
+    add("--coordinates", metavar="FILE", help="a map's coordinates: .csv, .tsv or .npy")
+    add("--dim", type=_axis_count, default=2, help="the number of coordinates (default: 2)")
+    add(
+        "--known",
+        action=_Known,
+        nargs=3,
+        default=[],
+        metavar=("A", "B", "DISTANCE"),
+        help="a real distance, which sets the units; repeatable (default: diameter 1)",
+    )
+    add("--json", action="store_true", help="print the report as JSON")
+
+    add = command.add_argument_group("input").add_argument
+    add("--similarity", action="store_true", help="larger values mean closer")
+    add("--symmetrize", choices=("mean", "min", "max"), help="merge a pair's two directions")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if the file is unclear")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
+
+    add = command.add_argument_group("method").add_argument
+    add("--method", choices=METHODS, default=METHODS[0], help="midpoints is the paper's method")
+    add("--denoise", choices=DENOISE, default="auto", help="depart from a noisy order")
+    add(
+        "--no-project",
+        dest="project",
+        action="store_false",
+        help="skip the O(n^3) step that enforces the triangle inequality",
+    )
+
+
+def _add_demo(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--method", choices=METHODS, help="run this method alone (default: both)")
+    command.add_argument("--plot", type=Path, metavar="PNG", help="a picture: .png, .pdf or .svg")
+
+
+def _axis_count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+class _Known(argparse.Action):
+    """Collects (label, label, distance)."""
+
+    def __call__(self, parser: Any, options: Any, values: Any, flag: str | None = None) -> None:
+        a, b, text = values
+        try:
+            distance = float(text)
+        except ValueError:
+            distance = math.nan
+        if not 0 < distance < math.inf:
+            raise argparse.ArgumentError(self, f"expected a positive distance, not {text!r}")
+        if a == b:
+            raise argparse.ArgumentError(self, f"expected two different items, not {a!r} twice")
+        options.known = [*options.known, (a, b, distance)]

@@ -1,0 +1,85 @@
+"""`jax-ordinal demo`: real places, a hidden distortion, and the distances won back."""
+
+import re
+from argparse import Namespace
+from importlib import import_module, resources
+from typing import NamedTuple
+
+import numpy as np
+
+from jax_ordinal import rank, recover, spaces
+from jax_ordinal.cli._arguments import METHODS
+from jax_ordinal.cli._paths import check_outputs, check_picture
+
+EARTH_RADIUS_KM = 6371.0
+_NAMES = {"calibrated": "calibrated (default)", "midpoints": "midpoints (the paper)"}
+
+
+class Cities(NamedTuple):
+    """Named places, in degrees north and east."""
+
+    names: tuple[str, ...]
+    latitude: np.ndarray
+    longitude: np.ndarray
+
+
+def run(options: Namespace) -> int:
+    """Print each method's error against the truth."""
+    if options.plot:
+        check_picture(options.plot)
+        check_outputs([options.plot])
+        picture = import_module("jax_ordinal.cli._demo_picture")
+    places = cities()
+    angles = np.asarray(spaces.great_circle(places.latitude, places.longitude), float)
+    truth = EARTH_RADIUS_KM * angles
+    print(
+        f"{len(truth)} cities. Their great-circle distances are hidden behind an increasing\n"
+        "distortion, and each method sees only which pairs are closer than which.\n"
+    )
+    order = rank(distorted(angles))
+    methods = [options.method] if options.method else METHODS
+    estimates = [recover(order, method=method) for method in methods]
+    results = {
+        _NAMES[method]: in_true_units(estimate.distances, truth)
+        for method, estimate in zip(methods, estimates, strict=True)
+    }
+    results["plain ranks"] = in_true_units(order.ranks, truth)
+
+    print(
+        f"{'error after the best rescaling':<32}{'rms km':>9}{'worst km':>10}{'rms / diameter':>16}"
+    )
+    for name, distances in results.items():
+        errors = (distances - truth)[np.triu_indices(len(truth), 1)]
+        rms = np.sqrt(np.mean(errors**2))
+        print(f"{name:<32}{rms:>9.1f}{np.abs(errors).max():>10.1f}{rms / truth.max():>16.1e}")
+    if options.plot:
+        picture.save(options.plot, places, truth, results, estimates[0], order)
+        print(f"\nWrote {options.plot}")
+    return 0
+
+
+def cities() -> Cities:
+    """The main city of each time zone, from the tzdata package."""
+    text = resources.files("tzdata").joinpath("zoneinfo", "zone.tab").read_text("utf-8")
+    rows = [line.split("\t") for line in text.splitlines() if line and not line.startswith("#")]
+    names = tuple(row[2].rpartition("/")[2].replace("_", " ") for row in rows)
+    angles = [re.findall(r"[+-]\d+", row[1]) for row in rows]
+    latitude, longitude = np.transpose([(_degrees(a, 2), _degrees(b, 3)) for a, b in angles])
+    return Cities(names, latitude, longitude)
+
+
+def _degrees(text: str, width: int) -> float:
+    """ISO 6709: a sign, `width` digits of degrees, two of minutes and perhaps two of seconds."""
+    degrees, minutes, seconds = text[1 : width + 1], text[width + 1 : width + 3], text[width + 3 :]
+    return int(f"{text[0]}1") * (int(degrees) + int(minutes) / 60 + int(seconds or 0) / 3600)
+
+
+def distorted(angles: np.ndarray) -> np.ndarray:
+    """A strictly increasing function that is far from any straight line or power."""
+    return np.expm1(angles + np.sin(5 * angles) / 6)
+
+
+def in_true_units(distances: object, truth: np.ndarray) -> np.ndarray:
+    """The multiple of `distances` nearest to `truth` in least squares."""
+    values = np.asarray(distances, float)
+    return values * np.sum(values * truth) / np.sum(values**2)

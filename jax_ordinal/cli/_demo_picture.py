@@ -1,0 +1,66 @@
+"""The picture of `jax-ordinal demo --plot`."""
+
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from jax_ordinal import Estimate, Order, embed, plot
+from jax_ordinal._extras import needs_extra
+from jax_ordinal.cli._demo import Cities
+
+with needs_extra("plot"):
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_PAIRS_DRAWN = 1500
+_COLORS = ("#0072b2", "#d55e00", "#9aa5b1")
+
+
+def save(
+    path: Path,
+    places: Cities,
+    truth: np.ndarray,
+    results: dict[str, np.ndarray],
+    estimate: Estimate,
+    order: Order,
+) -> None:
+    """Draw the recovered world, the link and each method's errors."""
+    figure = Figure((9, 7.5), layout="constrained")
+    axes = figure.subplot_mosaic([["map", "map"], ["link", "errors"]], height_ratios=(3, 2))
+    plot.link(estimate, order, ax=axes["link"]).set_title("The distortion, undone")
+    _draw_errors(axes["errors"], truth, results)
+    axes["map"].set(title="The world from the order of its distances", xticks=[], yticks=[])
+    figure.draw_without_rendering()  # settles the room that the map's labels have
+    named = replace(estimate, labels=places.names)
+    plot.map(named, order, coordinates=_globe(estimate, places), max_labels=30, ax=axes["map"])
+    image = BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(image.getvalue())
+
+
+def _draw_errors(ax: Axes, truth: np.ndarray, results: dict[str, np.ndarray]) -> None:
+    pairs = np.triu_indices(len(truth), 1)
+    rows, columns = (side[:: len(side) // _PAIRS_DRAWN] for side in pairs)
+    for layer, (name, distances) in enumerate(results.items()):
+        errors = (distances - truth)[rows, columns]
+        ax.scatter(truth[rows, columns], errors, 3, _COLORS[layer], lw=0, label=name, zorder=-layer)
+    ax.set(title="What is left", xlabel="true distance (km)", ylabel="error (km)")
+    ax.locator_params(axis="x", nbins=5)
+    ax.legend(loc="upper right", fontsize="small", frameon=False, markerscale=3)
+
+
+def _globe(estimate: Estimate, places: Cities) -> np.ndarray:
+    """Longitude and latitude from the recovered distances. The truth only orients the globe."""
+    distances = np.asarray(estimate.distances)
+    points = np.asarray(embed(2 * np.sin(distances / distances.max() * np.pi / 2), 3), float)
+    # |p|^2 = 2 p . centre + constant on a sphere.
+    design = np.column_stack([2 * points, np.ones(len(points))])
+    points -= np.linalg.lstsq(design, np.sum(points**2, axis=1))[0][:3]
+    north, east = np.radians(places.latitude), np.radians(places.longitude)
+    true = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], 1)
+    left, _, right = np.linalg.svd(points.T @ true)
+    x, y, z = (points @ left @ right).T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))

@@ -1,0 +1,38 @@
+"""The library's messages, reworded for a terminal."""
+
+import sys
+
+USER_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
+
+_AS_FLAGS = {
+    'symmetrize="mean", "min" or "max"': "--symmetrize mean, min or max",
+    "similarity=True": "--similarity",
+    'method="calibrated"': "--method calibrated",
+    'method="midpoints"': "--method midpoints",
+    "set sheet to": "set --sheet to",
+    "set decimal to": "set --decimal to",
+}
+
+
+def with_flags(message: str) -> str:
+    """The message with options spelled as on the command line."""
+    for keyword, flag in _AS_FLAGS.items():
+        message = message.replace(keyword, flag)
+    return message
+
+
+def explained(error: Exception) -> str:
+    """The cause of an error, without its type or number."""
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    return with_flags(str(error) or type(error).__name__)
+
+
+def printable(text: str) -> str:
+    """Text from a file, with any control character spelled out rather than obeyed."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def complain(message: str) -> None:
+    """Tell the user on standard error."""
+    print(f"jax-ordinal: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,165 @@
+"""`jax-ordinal recover`: from files to files."""
+
+import json
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+import jax_ordinal as jo
+from jax_ordinal import io
+from jax_ordinal._embed import classical_scaling
+from jax_ordinal._estimate import Estimate
+from jax_ordinal._extras import needs_extra
+from jax_ordinal._input import listed
+from jax_ordinal._recover import Options
+from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
+from jax_ordinal.cli._messages import USER_ERRORS, complain, explained
+from jax_ordinal.cli._paths import check_outputs, check_picture, destinations
+from jax_ordinal.cli._report import Report, as_text, number, report
+from jax_ordinal.io._atomic import replacing
+from jax_ordinal.io._write import _phylip_names
+
+with needs_extra("io"):
+    import pandas as pd
+
+# Files are solved in groups of about this size, which bounds the memory and what a crash can lose.
+_FILES_A_GROUP = 64
+_ENTRIES_A_GROUP = 4_000_000
+
+
+class Job(NamedTuple):
+    """One input, and where its results go."""
+
+    source: Path
+    distances: Path
+    coordinates: Path | None
+    plot: Path | None
+
+    def outputs(self) -> dict[str, Path]:
+        named = {"distances": self.distances, "coordinates": self.coordinates, "plot": self.plot}
+        return {kind: path for kind, path in named.items() if path}
+
+
+def run(options: Namespace) -> int:
+    """Process every file. One that fails does not stop the others."""
+    Options(options.method, DENOISE[options.denoise], options.project)
+    jobs = _planned(options)
+    warnings.simplefilter("ignore", jo.UnreliableWarning)  # the report gives the verdict
+    results, failures = [], []
+    several = len(jobs) > 1
+    with tqdm(total=len(jobs), unit="file", disable=None if several else True) as progress:
+        for job, outcome in _outcomes(jobs, options):
+            if isinstance(outcome, Exception):
+                message = explained(outcome).removeprefix(f"{job.source}: ")
+                failures.append({"file": str(job.source), "message": message})
+            else:
+                results.append(outcome)
+                if not options.json:
+                    progress.write(as_text(outcome))
+            progress.update()
+    if options.json:
+        print(json.dumps({"results": results, "failures": failures}, indent=2, allow_nan=False))
+    if failures and several:
+        complain(f"{len(failures)} of {len(jobs)} files failed:")
+    for failure in failures:
+        complain(f"{failure['file']}: {failure['message']}")
+    return 1 if failures else 0
+
+
+def _planned(options: Namespace) -> list[Job]:
+    """The jobs, once every output has passed the checks that need no data."""
+    files = options.files
+    paths: Any = zip(
+        files,
+        destinations(options.output, files, SUFFIXES[options.format or "csv"]),
+        destinations(options.coordinates, files, ".coordinates.csv"),
+        destinations(options.plot, files, ".png"),
+        strict=True,
+    )
+    jobs = [Job(*of_one_file) for of_one_file in paths]
+    check_outputs([path for job in jobs for path in job.outputs().values()], files)
+    for job in jobs:
+        io.output_format(job.distances, options.format)
+        if job.coordinates and io.output_format(job.coordinates) == "phylip":
+            raise ValueError(f"{job.coordinates}: write coordinates as .csv, .tsv or .npy")
+        if job.plot:
+            check_picture(job.plot)
+            import_module("jax_ordinal.plot")
+    return jobs
+
+
+def _outcomes(jobs: Sequence[Job], options: Namespace) -> Iterator[tuple[Job, Report | Exception]]:
+    """Each job's report, or what went wrong."""
+    group: list[tuple[Job, pd.DataFrame]] = []
+    for job in jobs:
+        try:
+            group.append((job, _read(job, options)))
+        except USER_ERRORS as error:
+            yield job, error
+        entries = sum(table.size for _, table in group)
+        if job is jobs[-1] or len(group) >= _FILES_A_GROUP or entries >= _ENTRIES_A_GROUP:
+            estimates = _solved([table for _, table in group], options)
+            for (member, table), estimate in zip(group, estimates, strict=True):
+                try:
+                    if isinstance(estimate, Exception):
+                        raise estimate
+                    yield member, _delivered(member, table, estimate, options)
+                except USER_ERRORS as error:
+                    yield member, error
+            group = []
+
+
+def _read(job: Job, options: Namespace) -> pd.DataFrame:
+    """The table, if its labels suit the options."""
+    table = io.read(job.source, decimal=options.decimal, sheet=options.sheet)
+    labels = list(table.index)
+    for a, b, _ in options.known:
+        for label in (a, b):
+            if label not in labels:
+                raise ValueError(f"--known names {label!r}, but the items are {listed(labels)}")
+    if io.output_format(job.distances, options.format) == "phylip":
+        _phylip_names(labels)
+    return table
+
+
+def _solved(tables: list[pd.DataFrame], options: Namespace) -> Sequence[Estimate | Exception]:
+    settings = {
+        name: getattr(options, name) for name in ("method", "similarity", "symmetrize", "project")
+    }
+    settings["denoise"] = DENOISE[options.denoise]
+    try:
+        if len(tables) <= 1:
+            return [jo.recover(table, **settings) for table in tables]
+        estimates = jo.recover_batch(tables, progress=False, **settings)
+    except USER_ERRORS as error:
+        return [error] * len(tables)
+    return [ValueError(each.message) if each.status else each for each in estimates]
+
+
+def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Namespace) -> Report:
+    """Write one file's results, the distances first."""
+    if options.known:
+        estimate = estimate.rescaled(options.known)
+    facts = report(job.source, table.to_numpy(), estimate, options.known)
+    for kind, path in job.outputs().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        facts["written"][kind] = str(path)
+    io.write(estimate.to_frame(), job.distances, format=options.format)
+    if job.coordinates:
+        coordinates, strain = classical_scaling(estimate, options.dim)
+        axes = [f"axis{axis + 1}" for axis in range(options.dim)]
+        io.write_coordinates(
+            pd.DataFrame(np.asarray(coordinates), table.index, axes), job.coordinates
+        )
+        facts["strain"] = number(strain)
+    if job.plot:
+        figure = jo.plot.overview(estimate, table, symmetrize=options.symmetrize)
+        with replacing(job.plot) as file:
+            figure.savefig(file, format=job.plot.suffix[1:].lower())
+    return facts

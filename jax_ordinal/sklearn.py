@@ -1,0 +1,214 @@
+"""`recover` as a scikit-learn transformer."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+import jax
+import numpy as np
+
+from jax_ordinal._extras import needs_extra
+from jax_ordinal._input import Labels, listed
+from jax_ordinal._minplus import min_plus
+from jax_ordinal._order import require_room
+from jax_ordinal._recover import recover
+
+with needs_extra("sklearn"):
+    from scipy.spatial.distance import cdist, pdist
+    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+    from sklearn.utils import Tags, get_tags
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["OrdinalMetric"]
+
+# The link sees blocks of one length, so it compiles once and rounds alike in any batch.
+_VALUES_A_BLOCK = 1 << 16
+# SciPy's names for the metrics that would take a parameter from each batch.
+_STANDARDISED = ("seuclidean", "se", "s")
+_MAHALANOBIS = ("mahalanobis", "mahal", "mah")
+
+
+class OrdinalMetric(TransformerMixin, BaseEstimator):
+    """Turn dissimilarities into distances, for consumers with `metric="precomputed"`.
+
+    Args:
+        metric: "precomputed" for a square matrix, where NaN is a missing pair. For features, the
+            name of a SciPy metric or a symmetric function of two rows.
+        metric_params: Keyword arguments for that metric.
+        method: As for `recover`, like `similarity`, `symmetrize`, `denoise` and `project`.
+
+    Attributes:
+        estimate_: The `Estimate` of the fitted items, holding NumPy arrays.
+        metric_params_: `metric_params`, and any parameter that SciPy learns from the data.
+
+    Example:
+        >>> model = OrdinalMetric(metric="sqeuclidean").fit(np.arange(9.0)[:, None])
+        >>> model.transform([[-1.0]])[0, :4].round(3).tolist()
+        [0.125, 0.25, 0.375, 0.5]
+    """
+
+    def __init__(
+        self,
+        metric: str | Callable[..., float] = "precomputed",
+        *,
+        metric_params: dict[str, Any] | None = None,
+        method: str = "calibrated",
+        similarity: bool = False,
+        symmetrize: str | None = None,
+        denoise: bool | str = "auto",
+        project: bool = True,
+    ) -> None:
+        self.metric = metric
+        self.metric_params = metric_params
+        self.method = method
+        self.similarity = similarity
+        self.symmetrize = symmetrize
+        self.denoise = denoise
+        self.project = project
+
+    def fit(self, X: Any, y: Any = None) -> "OrdinalMetric":
+        """Recover the distances between the rows of `X`. `y` is ignored."""
+        labels, self._columns = _row_labels(X), None
+        if self._precomputed and labels is not None and len(labels) == len(X.columns):
+            labels, self._columns = _item_names(X)
+        rows = self._validated(X, reset=True)
+        if self._precomputed and rows.shape[0] != rows.shape[1]:
+            raise ValueError(
+                f"Precomputed dissimilarities must be square, but X has {len(rows)} sample(s) and "
+                f'{rows.shape[1]} feature(s). For features, name a metric, such as metric="cosine".'
+            )
+        require_room(len(rows))
+        self.metric_params_ = _fixed_parameters(self.metric, self.metric_params, rows)
+        estimate = recover(
+            rows if self._precomputed else pdist(rows, self.metric, **self.metric_params_),
+            method=self.method,
+            similarity=self.similarity,
+            symmetrize=self.symmetrize,
+            denoise=self.denoise,
+            project=self.project,
+        )
+        self.estimate_ = replace(jax.tree.map(np.array, estimate), labels=labels)
+        self._features = None if self._precomputed else rows.copy()
+        self._item_of_row = {_fingerprint(row): item for item, row in enumerate(rows)}
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """The recovered distances, of shape (n, n): symmetric, with a zero diagonal."""
+        return np.array(self.fit(X).estimate_.distances, float)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distance from each row's item to each fitted item, whatever the other rows are.
+
+        A row seen by `fit` gets its fitted distances. Any other goes through the link, and its
+        missing pairs take the shortest route through its observed ones.
+
+        Args:
+            X: Features, or if precomputed, one column for each fitted item.
+        """
+        check_is_fitted(self)
+        rows = self._validated(X, reset=False)
+        items = np.array([self._item_of_row.get(_fingerprint(row), -1) for row in rows])
+        distances = self.estimate_.distances[items].astype(float)
+        if len(new := np.flatnonzero(items < 0)):
+            values = rows[new]
+            if not self._precomputed:
+                values = cdist(values, self._features, self.metric, **self.metric_params_)
+            if len(unknown := new[np.isnan(values).all(axis=1)]):
+                raise ValueError(f"These rows have no observed pair: {listed(unknown.tolist())}.")
+            distances[new] = self._completed(self._linked(values))
+        return distances
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The fitted items' labels as text, or "ordinalmetric0" and so on if they had none."""
+        check_is_fitted(self)
+        # The mixin checks `input_features` against the fitted names.
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        unnamed = (f"ordinalmetric{item}" for item in range(len(self.estimate_.distances)))
+        return np.array([str(label) for label in self.estimate_.labels or unnamed], object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimate_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.allow_nan = self._precomputed and self.method != "midpoints"
+        return tags
+
+    @property
+    def _precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
+    def _validated(self, X: Any, reset: bool) -> np.ndarray:
+        if self._columns is not None and _row_labels(X) is not None:
+            X = _with_columns(X, self._columns)
+        # Precomputed values keep their type, since a conversion could invent ties.
+        dtype = "numeric" if self._precomputed else float
+        finite = not get_tags(self).input_tags.allow_nan
+        return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=finite)
+
+    def _linked(self, values: np.ndarray) -> np.ndarray:
+        padded = np.pad(values.ravel().astype(float), (0, -values.size % _VALUES_A_BLOCK))
+        blocks = [self.estimate_.link(block) for block in padded.reshape(-1, _VALUES_A_BLOCK)]
+        return np.concatenate(blocks)[: values.size].reshape(values.shape)
+
+    def _completed(self, distances: np.ndarray) -> np.ndarray:
+        missing = np.isnan(distances)
+        if not missing.any():
+            return distances
+        routes = min_plus(np.where(missing, np.inf, distances), self.estimate_.distances)
+        return np.where(missing, routes, distances)
+
+
+def _row_labels(X: Any) -> Labels:
+    return tuple(X.index) if hasattr(X, "iloc") and hasattr(X, "columns") else None
+
+
+def _item_names(table: Any) -> tuple[Labels, list[str] | None]:
+    """A square table's labels, and the names that its columns must have, if not by position."""
+    rows, columns = tuple(table.index), tuple(table.columns)
+    names, unlabelled = _as_text(rows), tuple(range(len(rows)))
+    if set(names) == set(_as_text(columns)):
+        return rows, names
+    if rows == unlabelled:
+        return columns, None
+    by_position = columns == unlabelled or set(names).isdisjoint(_as_text(columns))
+    return rows, None if by_position else names
+
+
+def _with_columns(table: Any, names: list[str]) -> Any:
+    """The table with its columns in the order of `names`."""
+    given = _as_text(table.columns)
+    if given == names:
+        return table
+    if strays := sorted(set(given) ^ set(names)):
+        raise ValueError(f"X needs one column for each item, but these differ: {listed(strays)}.")
+    position = {name: column for column, name in enumerate(given)}
+    if not len(position) == len(given) == len(names):
+        raise ValueError("Labels repeat, so the columns of X cannot be matched to the items.")
+    return table.iloc[:, [position[name] for name in names]]
+
+
+def _as_text(labels: Sequence[Hashable]) -> list[str]:
+    """pandas reads numeric labels as numbers down the side and as text along the top."""
+    return [str(label) for label in labels]
+
+
+def _fixed_parameters(metric: Any, given: dict[str, Any] | None, X: np.ndarray) -> dict[str, Any]:
+    parameters = dict(given or {})
+    name = str(getattr(metric, "__name__", metric)).lower()
+    if name in _STANDARDISED and parameters.get("V") is None and _is_scipys(metric):
+        parameters["V"] = np.var(X, axis=0, ddof=1)
+    if name in _MAHALANOBIS and parameters.get("VI") is None and _is_scipys(metric):
+        parameters["VI"] = np.linalg.pinv(np.atleast_2d(np.cov(X.T)), hermitian=True)
+    return parameters
+
+
+def _is_scipys(metric: Any) -> bool:
+    return isinstance(metric, str) or metric.__module__ == cdist.__module__
+
+
+def _fingerprint(row: np.ndarray) -> bytes:
+    """Equal for rows of equal values, whatever their type and the sign of a zero or a NaN."""
+    return blake2b(np.where(np.isnan(row), np.nan, row.astype(float) + 0.0).tobytes()).digest()

@@ -1,0 +1,99 @@
+from io import BytesIO
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy.spatial.distance import pdist, squareform
+
+import jax_ordinal as jo
+
+N = 100
+NAMES = ["$x^$", "_a\nb", "y" * 300, *(f"$item^{item}^$" for item in range(3, N))]
+
+
+@pytest.fixture(scope="module")
+def table():
+    points = np.random.default_rng(0).random((N, 2))
+    return pd.DataFrame(squareform(pdist(points)) ** 3, NAMES, NAMES)
+
+
+@pytest.fixture(scope="module")
+def estimate(table):
+    return jo.recover(table)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def lines(ax):
+    return {line.get_label(): line.get_xydata() for line in ax.lines}
+
+
+def test_link_shows_each_pair(table, estimate, ax):
+    assert jo.plot.link(estimate, table, ax=ax) is ax
+    upper = np.triu_indices(N, 1)
+    pairs = np.column_stack([table.to_numpy()[upper], np.asarray(estimate.distances)[upper]])
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), pairs[pairs[:, 0].argsort()])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_staircases_are_the_papers_bounds(table, sign, ax):
+    values, bounds = table.to_numpy(), jo.chain_bounds(table)
+    jo.plot.link(jo.recover(sign * table, similarity=sign < 0), sign * table, ax=ax)
+    steps, heights = lines(ax)["paper's d+"].T
+    np.testing.assert_allclose(heights[np.searchsorted(sign * steps, values)], bounds.upper)
+    steps, heights = lines(ax)["paper's d-"].T
+    below = np.searchsorted(sign * steps, values, "right") - 1
+    np.testing.assert_allclose(heights[below], bounds.lower)
+    assert ax.get_xlabel() == ("observed similarity" if sign < 0 else "observed dissimilarity")
+
+
+def test_missing_pairs_leave_out_the_staircases_only(table):
+    gappy = table.copy()
+    gappy.iloc[0, 1] = gappy.iloc[1, 0] = np.nan
+    link, items, _ = jo.plot.overview(jo.recover(gappy), gappy).axes
+    assert list(lines(link)) == ["link"]
+    assert len(link.collections[0].get_offsets()) == N * (N - 1) // 2 - 1
+    assert len(lines(items)["chain of midpoints"]) > 2
+
+
+def test_map_draws_the_chain_through_the_items(table, estimate, ax):
+    jo.plot.map(estimate, table, ax=ax)
+    points, chain = np.asarray(jo.embed(estimate)), np.asarray(jo.chain_bounds(table).chain)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), points)
+    np.testing.assert_array_equal(lines(ax)["chain of midpoints"], points[chain[chain >= 0]])
+
+
+def test_map_labels_are_limited_and_apart(estimate, ax):
+    jo.plot.map(estimate, max_labels=25, ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) == 25
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_misfit_lists_the_worst_first(estimate, ax):
+    jo.plot.misfit(estimate, worst=5, ax=ax)
+    assert [bar.get_width() for bar in ax.patches] == sorted(estimate.misfit.tolist())[:-6:-1]
+
+
+def test_labels_stay_text(table, estimate):
+    figure = jo.plot.overview(estimate, table)
+    ax = jo.plot.misfit(estimate, worst=N, ax=figure.add_axes((0.5, 0, 0.5, 1)))
+    figure.savefig(BytesIO(), format="png")  # mathtext would raise on "$x^$"
+    shown = [label.get_text() for label in ax.get_yticklabels()]
+    assert {"$x^$", "_a b"} < set(shown)
+    assert max(map(len, shown)) < 30
+
+
+def test_the_wrong_input_is_refused(table, estimate, ax):
+    with pytest.raises(TypeError, match="result of `recover`"):
+        jo.plot.map(table, ax=ax)
+    with pytest.raises(ValueError, match="x has 40 items"):
+        jo.plot.link(estimate, table.iloc[:40, :40], ax=ax)
+    with pytest.raises(ValueError, match="in order"):
+        jo.plot.link(estimate, table.iloc[::-1], ax=ax)

@@ -1,0 +1,112 @@
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import distance
+from scipy.spatial.distance import cdist
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import jax_ordinal as jo
+from jax_ordinal.sklearn import OrdinalMetric
+
+pytestmark = pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
+
+N = 100
+POINTS = np.random.default_rng(0).random((N, 2))
+NEW = 0.25 + np.random.default_rng(1).random((7, 2)) / 2
+SEEN, UNSEEN = np.expm1(3 * cdist(POINTS, POINTS)), np.expm1(3 * cdist(NEW, POINTS))
+TRUE_NEW = cdist(NEW, POINTS) / cdist(POINTS, POINTS).max()
+
+
+# The checks use a dozen sizes, and these options compile fastest.
+@parametrize_with_checks(
+    [
+        OrdinalMetric(metric, method="midpoints", project=False)
+        for metric in ("precomputed", "euclidean")
+    ]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_fit_transform_is_recover_and_transform_agrees():
+    model = OrdinalMetric()
+    fitted = model.fit_transform(SEEN)
+    np.testing.assert_array_equal(fitted, jo.recover(SEEN).distances)
+    np.testing.assert_array_equal(model.transform(SEEN[::-1]), fitted[::-1])
+
+
+def test_new_items_get_their_true_distances():
+    by_value = OrdinalMetric().fit(SEEN).transform(UNSEEN)
+    by_similarity = OrdinalMetric(similarity=True).fit(-SEEN).transform(-UNSEEN)
+    by_feature = OrdinalMetric("sqeuclidean").fit(POINTS).transform(NEW)
+    for result in (by_value, by_similarity, by_feature):
+        np.testing.assert_allclose(result, TRUE_NEW, atol=0.01)
+
+
+def test_a_new_items_missing_pairs_are_filled():
+    model, gappy = OrdinalMetric().fit(SEEN), UNSEEN.copy()
+    gappy[:, ::5] = np.nan
+    assert np.abs(model.transform(gappy) - TRUE_NEW).mean() < 0.005
+    gappy[2] = np.nan
+    with pytest.raises(ValueError, match="no observed pair: 2"):
+        model.transform(gappy)
+
+
+@pytest.mark.parametrize(
+    "metric", ["seuclidean", "SE", "mahalanobis", "mah", distance.mahalanobis, "cosine"]
+)
+def test_transform_ignores_the_rest_of_the_batch(metric):
+    model = OrdinalMetric(metric).fit(POINTS)
+    together = model.transform(np.vstack([NEW, 50 * NEW[:, ::-1], POINTS[:3]]))
+    np.testing.assert_array_equal([model.transform([row])[0] for row in NEW], together[: len(NEW)])
+
+
+def test_fitted_metric_parameters_are_scipys():
+    for metric in ("seuclidean", "mahalanobis"):
+        expected = jo.recover(distance.pdist(POINTS, metric)).distances
+        np.testing.assert_allclose(OrdinalMetric(metric).fit_transform(POINTS), expected, atol=1e-3)
+
+
+def test_labels_are_kept_and_columns_follow_them():
+    names = [f"s{item}" for item in range(N)]
+    model = OrdinalMetric().set_output(transform="pandas")
+    fitted = model.fit_transform(pd.DataFrame(SEEN, names, names).iloc[:, ::-1])
+    assert list(fitted.index) == list(fitted.columns) == names
+    new = pd.DataFrame(UNSEEN, list("abcdefg"), names)
+    result = model.transform(new.iloc[:, ::-1])
+    assert list(result.index) == list("abcdefg")
+    np.testing.assert_allclose(result, TRUE_NEW, atol=0.01)
+    with pytest.raises(ValueError, match="'other', 's3'"):
+        model.transform(new.rename(columns={"s3": "other"}))
+
+
+def test_a_pickle_holds_nothing_of_jax():
+    model = OrdinalMetric("sqeuclidean").fit(POINTS)
+    saved = pickle.dumps(model)
+    words = {
+        word.split(".")[0] for _, word, _ in pickletools.genops(saved) if isinstance(word, str)
+    }
+    assert "jax_ordinal" in words and not words & {"jax", "jaxlib"}
+    np.testing.assert_array_equal(pickle.loads(saved).transform(NEW), model.transform(NEW))
+
+
+def test_pipelines():
+    side = POINTS[:, 0] > 0.5
+    nearest = make_pipeline(OrdinalMetric(), KNeighborsClassifier(1, metric="precomputed"))
+    assert nearest.fit(SEEN, side).predict(UNSEEN).tolist() == side[UNSEEN.argmin(axis=1)].tolist()
+    clusters = AgglomerativeClustering(3, metric="precomputed", linkage="complete")
+    expected = clusters.fit_predict(SEEN)
+    np.testing.assert_array_equal(
+        make_pipeline(OrdinalMetric(), clusters).fit_predict(SEEN), expected
+    )
+
+
+def test_features_without_a_metric_are_refused():
+    with pytest.raises(ValueError, match="name a metric"):
+        OrdinalMetric().fit(POINTS)
