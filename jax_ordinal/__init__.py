@@ -4,11 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jax_ordinal._batch import recover_batch
     from jax_ordinal._chain import Bounds, chain_bounds, midpoints
     from jax_ordinal._comparisons import comparison_mask, from_comparisons
+    from jax_ordinal._embed import embed, strain
     from jax_ordinal._estimate import Estimate
+    from jax_ordinal._landmarks import Landmarks, fit_landmarks
     from jax_ordinal._memory import TooLargeError
     from jax_ordinal._minplus import min_plus, shortest_paths
+    from jax_ordinal._oracle import from_oracle
+    from jax_ordinal._oracle_chain import chain_bounds_from_oracle
     from jax_ordinal._order import Order, rank
     from jax_ordinal._projection import Projection, nearest_metric
     from jax_ordinal._recover import recover
@@ -22,12 +27,14 @@ _HOMES = {
     "Bounds": "_chain",
     "Doubt": "_status",
     "Estimate": "_estimate",
+    "Landmarks": "_landmarks",
     "Order": "_order",
     "Projection": "_projection",
     "Status": "_status",
     "TooLargeError": "_memory",
     "UnreliableWarning": "_status",
     "chain_bounds": "_chain",
+    "chain_bounds_from_oracle": "_oracle_chain",
     "comparison_mask": "_comparisons",
     "embed": "_embed",
     "fit_landmarks": "_landmarks",
@@ -40,6 +47,7 @@ _HOMES = {
     "recover": "_recover",
     "recover_batch": "_batch",
     "shortest_paths": "_minplus",
+    "strain": "_embed",
 }
 __all__ = list(_HOMES)
 

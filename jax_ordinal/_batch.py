@@ -148,7 +148,7 @@ def _recover_array(batch: Dataset, runner: Runner, progress: bool | None) -> Est
     require_room(n)
     home = mesh_of(first)
     if home or not is_concrete(batch):
-        return _recover_in_place(batch, n, replace(runner, mesh=runner.mesh or home))
+        return _recover_in_place(batch, n, runner, runner.mesh or home)
     _require_results(count * n**2, count)
     mesh = runner.mesh and working_mesh(runner.mesh)
     results = None
@@ -171,11 +171,11 @@ def _recover_array(batch: Dataset, runner: Runner, progress: bool | None) -> Est
         return _to_devices(results, mesh)
 
 
-def _recover_in_place(batch: Dataset, n: int, runner: Runner) -> Estimate:
+def _recover_in_place(batch: Dataset, n: int, runner: Runner, mesh: Any) -> Estimate:
     """One program for a batch that is traced, or already spread over devices."""
-    count, mesh = member_count(batch), runner.mesh
-    _require_results(count * n**2 / (mesh.size if mesh else 1), count)
-    share = runner.share(n, count)
+    count, devices = member_count(batch), mesh.size if mesh else 1
+    _require_results(count * n**2 / devices, count)
+    share = runner.share(n, count, devices)
     if mesh is None or not is_concrete(batch):
         return _recover_all(batch, runner.recipe, share, mesh)
     mesh = working_mesh(mesh)

@@ -69,9 +69,8 @@ class Runner:
     chunk_size: int | None
     mesh: Mesh | None
 
-    def share(self, n: int, count: int) -> int:
+    def share(self, n: int, count: int, devices: int = 1) -> int:
         """How many of `count` members with n items each device takes at a time."""
-        devices = self.mesh.size if self.mesh else 1
         needed = max(-(-count // devices), 1)
         if self.chunk_size is not None:
             share = min(max(self.chunk_size // devices, 1), needed)
@@ -103,9 +102,10 @@ class Runner:
             store: Takes the index of a chunk's first member, and its results as host arrays.
             bar: Counts the finished members.
         """
-        share = self.share(n, count)
-        length = share * (self.mesh.size if self.mesh else 1)
-        x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+        devices = self.mesh.size if self.mesh else 1
+        share = self.share(n, count, devices)
+        length = share * devices
+        x64, device = jax.enable_x64.value, jax.default_device.value
 
         def run_chunk(start: int) -> int:
             # The last chunk repeats a member, to keep the compiled shape.

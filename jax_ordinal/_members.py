@@ -95,7 +95,7 @@ def trimmed(estimate: Estimate, member: Member, recipe: Recipe) -> Estimate:
     )
 
 
-def _padded_order(order: Order, n: int) -> Order:
+def _padded_order(order: Any, n: int) -> Order:
     size, length = int(order.size), 1 + n * (n // 2)
 
     def fitted(vector: np.ndarray, length: int, mode: Any) -> np.ndarray:
