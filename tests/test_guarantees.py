@@ -1,4 +1,4 @@
-"""The paper's guarantees, on random samples and on one dense enough for each bound to be below 1."""
+"""The paper's guarantees, on random samples and on some so dense that each bound is below 1."""
 
 from functools import cache
 from typing import NamedTuple
