@@ -26,6 +26,7 @@ _LABEL_POINTS = 8
 # A label's box in units of the font size: each character's width, and the height.
 _CHARACTER_WIDTH, _LINE_HEIGHT = 0.65, 1.4
 _LABEL_OFFSET_POINTS = 3
+_MAP_BORDER = 0.04  # a share of the map's extent, kept for labels
 # Values whose largest is this many times their median get a logarithmic axis.
 _HEAVY_TAIL = 50
 _LINEAR_SHARE = 0.05
@@ -116,7 +117,7 @@ def map(
     title = None
     if coordinates is None:
         coordinates, strain = classical_scaling(estimate, 2)
-        title = f"strain: {float(strain):.0%} of the metric does not fit a plane"
+        title = f"strain: {float(strain):.1%} of the metric does not fit a plane"
     points = np.asarray(coordinates, float)
     if points.shape not in ((len(distances), 2), (len(estimate.distances), 2)):
         raise ValueError(f"coordinates must have shape ({len(distances)}, 2), not {points.shape}.")
@@ -127,11 +128,13 @@ def map(
     ax.scatter(*points.T, s=_dot_area(len(points)), c=_FAINT, linewidths=0)
     ax.plot(*points[stops].T, "o-", color=_ORANGE, ms=3, linewidth=1, label="chain of midpoints")
     ax.set_aspect("equal", adjustable="datalim")
-    ax.margins(0.1)
+    room = _MAP_BORDER * np.ptp(points, axis=0)
+    ax.update_datalim([points.min(axis=0) - room, points.max(axis=0) + room])
     if title:
         ax.set(xlabel="axis 1", ylabel="axis 2")
         ax.set_title(title, fontsize="medium")
     legend = ax.legend(loc="lower right", fontsize="small", frameon=False)
+    ax.figure.figure.draw_without_rendering()  # settles the layout, and so the room for labels
     _label(ax, points, _labels(estimate), stops[[0, -1]], max_labels, legend.get_window_extent())
     return ax
 
@@ -160,8 +163,10 @@ def misfit(estimate: Estimate, *, worst: int = 15, ax: Axes | None = None) -> Ax
     ax.set_yticks(range(len(items)), [_short(labels[item]) for item in items], **_PLAIN)
     ax.axvline(np.median(gaps), color=_ORANGE, label=f"median of {len(gaps):,} items")
     ax.set(xlabel="misfit (rms distance)", xlim=(0, None), ylim=(len(items) + 0.5, -0.6))
+    if not gaps.any():
+        ax.set_title("every item fits exactly", fontsize="medium")
     ax.ticklabel_format(axis="x", scilimits=(-2, 4))
-    ax.legend(loc="lower right", fontsize="small", frameon=False)
+    ax.legend(loc="lower right", fontsize="small", framealpha=1, edgecolor="none")
     return ax
 
 
@@ -257,8 +262,6 @@ def _label(
     legend: Bbox,
 ) -> None:
     """Label the `first` items, then always the one farthest from those tried, without overlap."""
-    ax.autoscale_view()
-    ax.apply_aspect()
     pixels, pixels_a_point = ax.transData.transform(points), ax.figure.dpi / 72
     taken, remoteness = [legend], np.full(len(points), np.inf)
     for attempt in range(min(len(points), 4 * limit)):
@@ -271,7 +274,8 @@ def _label(
         extent = np.array([len(text) * _CHARACTER_WIDTH, _LINE_HEIGHT]) * _LABEL_POINTS
         for side in np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
             offset = side * _LABEL_OFFSET_POINTS
-            corners = pixels[item] + np.stack([offset, offset + side * extent]) * pixels_a_point
+            # The box takes in the dot, so that no label sits on another's item.
+            corners = pixels[item] + np.stack([-offset, offset + side * extent]) * pixels_a_point
             box = Bbox(np.sort(corners, axis=0))
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
                 taken.append(box)
@@ -285,6 +289,7 @@ def _label(
                     va="bottom" if side[1] > 0 else "top",
                     color=_INK,
                     in_layout=False,
+                    bbox={"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 0},
                     **_PLAIN,
                 )
                 break

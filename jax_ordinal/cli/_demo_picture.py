@@ -32,7 +32,6 @@ def save(
     plot.link(estimate, order, ax=axes["link"]).set_title("The distortion, undone")
     _draw_errors(axes["errors"], truth, results)
     axes["map"].set(title="The world from the order of its distances", xticks=[], yticks=[])
-    figure.draw_without_rendering()  # settles the room that the map's labels have
     named = replace(estimate, labels=places.names)
     plot.map(named, order, coordinates=_globe(estimate, places), max_labels=30, ax=axes["map"])
     image = BytesIO()
