@@ -3,8 +3,15 @@
 import numpy as np
 
 from jax_ordinal._order import Order, rank, require_room
-from jax_ordinal._questions import Leq, Oracle, all_pairs, most_asked
-from jax_ordinal._sorting import allowance, audit, has_duplicates, sorted_levels, spot_check
+from jax_ordinal._questions import Leq, Oracle, all_pairs
+from jax_ordinal._sorting import (
+    SPOT_CHECK_PAIRS,
+    allowance,
+    audit,
+    has_duplicates,
+    sorted_levels,
+    spot_check,
+)
 
 # For fewer items, the sort itself is about as quick as a check beforehand.
 _FEWEST_TO_SPOT_CHECK = 64
@@ -38,10 +45,12 @@ def order_among(oracle: Oracle, items: np.ndarray) -> Order:
     pairs = all_pairs(items)
     ranks = np.empty(len(pairs), np.int32)
     if len(pairs):
-        limit = oracle.asked + allowance(len(pairs))
+        oracle, limit = oracle.for_sorting(len(pairs)), allowance(len(pairs))
         if len(items) >= _FEWEST_TO_SPOT_CHECK:
             spot_check(oracle)
-        ranking, levels = sorted_levels(oracle, pairs, limit - 1 - most_asked(len(items)))
+            limit -= allowance(SPOT_CHECK_PAIRS)
+        for_duplicates = oracle.padded(1) + oracle.padded(len(items))
+        ranking, levels = sorted_levels(oracle, pairs, limit - for_duplicates)
         pairs = pairs[ranking]
         ranks[ranking] = levels + (not has_duplicates(oracle, items, pairs[0]))
         audit(oracle, pairs, levels, limit)

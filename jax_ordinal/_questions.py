@@ -41,15 +41,10 @@ def all_pairs(items: np.ndarray) -> np.ndarray:
     return pair_codes(items[rows], items[columns])
 
 
-def most_asked(count: int) -> int:
-    """The most comparisons that a request for `count` takes, padding included."""
-    return count + count // _PADDING
-
-
 class Oracle:
     """A user's comparison function over n items, and how much it has been asked."""
 
-    def __init__(self, leq: Leq, n: int) -> None:
+    def __init__(self, leq: Leq, n: int, lengths: tuple[int, ...] = _LENGTHS) -> None:
         if not callable(leq):
             raise TypeError(
                 f"leq must be a function of four index arrays, not a {type(leq).__name__}."
@@ -58,21 +53,38 @@ class Oracle:
             raise ValueError(f"n must be a whole number of items from 1 to 2^31 - 1, not {n!r}.")
         self.leq: Leq = leq
         self.n: int = int(n)
+        self.lengths: tuple[int, ...] = lengths
         self.asked: int = 0
+
+    def for_sorting(self, count: int) -> "Oracle":
+        """The same oracle, with a fresh count and one length of call, to sort `count` pairs.
+
+        XLA rounds differently at different lengths, which would make near ties inconsistent.
+        """
+        length = 1 << max(count // _PADDING, 1).bit_length() - 1
+        return Oracle(self.leq, self.n, (min(length, _LENGTHS[-1]),))
+
+    def padded(self, count: int) -> int:
+        """The least multiple of the shortest call that holds `count` questions."""
+        return count + -count % self.lengths[0]
 
     def ask(self, first: Any, second: Any) -> np.ndarray:
         """Whether each pair of `first` is no farther apart than its pair of `second`."""
         first, second = np.broadcast_arrays(first, second)
         answers = np.empty(first.shape, bool)
         first, second, flat = first.ravel(), second.ravel(), answers.reshape(-1)
-        start, limit = 0, most_asked(len(flat))
+        start, limit = 0, self.padded(len(flat) + len(flat) // _PADDING)
         while start < len(flat):
-            allowed = [length for length in _LENGTHS if start + length <= limit]
+            allowed = [length for length in self.lengths if start + length <= limit]
             length = next((k for k in allowed if start + k >= len(flat)), allowed[-1])
             block = slice(start, start + length)
             flat[block] = self._call(first[block], second[block], length)
             start += length
         return answers
+
+    def ask_one(self, first: np.ndarray, second: np.ndarray) -> bool:
+        """One question, with no padding."""
+        return bool(self._call(np.ravel(first), np.ravel(second), 1)[0])
 
     def extremes(self, groups: np.ndarray, greatest: bool) -> np.ndarray:
         """For each row of pairs, the column of the first farthest or first nearest pair."""

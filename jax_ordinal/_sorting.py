@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from jax_ordinal._questions import Oracle, mirrored, most_asked, pair_codes, pair_items
+from jax_ordinal._questions import Oracle, mirrored, pair_codes, pair_items
 
 # Round-off may move d(b, a) from the level of d(a, b) by a few levels, and by a small share of
 # them. Where there are few levels, each one counts.
@@ -15,7 +15,7 @@ _DRIFT_LEVELS = 4
 _DRIFT_SHARE = 1e-3
 _MOST_DRIFT_SHARE = 1 / 8
 # How many pairs the check before a long run sorts.
-_SPOT_CHECK_PAIRS = 32
+SPOT_CHECK_PAIRS = 32
 
 
 def allowance(count: int) -> int:
@@ -29,7 +29,7 @@ def sorted_levels(oracle: Oracle, pairs: np.ndarray, limit: int) -> tuple[np.nda
 
     `oracle.asked` stays within `limit`, if that leaves room for a binary insertion sort.
     """
-    ranking = _quicksort(oracle, pairs, limit - most_asked(len(pairs) - 1))
+    ranking = _quicksort(oracle, pairs, limit - oracle.padded(len(pairs) - 1))
     ordered = pairs[ranking]
     is_new = ~oracle.ask(ordered[1:], ordered[:-1])
     return ranking, np.concatenate([[0], np.cumsum(is_new)])
@@ -47,9 +47,9 @@ def has_duplicates(oracle: Oracle, items: np.ndarray, nearest: np.ndarray) -> bo
 def spot_check(oracle: Oracle) -> None:
     """Sort and audit a few pairs, so that a plainly wrong oracle fails before a long run."""
     if oracle.n > 1:
-        items, shifts = _shuffler().integers([[0], [1]], oracle.n, (2, _SPOT_CHECK_PAIRS))
+        items, shifts = _shuffler().integers([[0], [1]], oracle.n, (2, SPOT_CHECK_PAIRS))
         pairs = np.unique(pair_codes(items, (items + shifts) % oracle.n))
-        limit = oracle.asked + allowance(len(pairs))
+        oracle, limit = oracle.for_sorting(len(pairs)), allowance(len(pairs))
         ranking, levels = sorted_levels(oracle, pairs, limit)
         # A small sample has few levels, however many the oracle has.
         audit(oracle, pairs[ranking], levels, limit, least_drift=_DRIFT_LEVELS)
@@ -95,10 +95,11 @@ def _expect(
     flaw: Callable[[np.ndarray, np.ndarray], str],
 ) -> None:
     """Raise unless the oracle gives `answer`, to all the questions or to an even sample of them."""
-    spare = min(limit - oracle.asked, most_asked(len(first)))
+    spare = min(limit - oracle.asked, oracle.padded(len(first)))
+    spare -= spare % oracle.lengths[0]
     if spare < 1:
         return
-    step = math.ceil(most_asked(len(first)) / spare)
+    step = math.ceil(len(first) / spare)
     chosen = slice(step - 1, None, step)
     first, second, answers = (x[chosen] for x in np.broadcast_arrays(first, second, answer))
     for k in np.flatnonzero(oracle.ask(first, second) != answers)[:1]:
@@ -116,7 +117,7 @@ def _quicksort(oracle: Oracle, pairs: np.ndarray, limit: int) -> np.ndarray:
     starts, lengths = np.array([0]), np.array([len(pairs)])
     while (unsorted := lengths > 1).any():
         starts, lengths = starts[unsorted], lengths[unsorted]
-        needed = most_asked(int(np.sum(lengths - 1))) + _insertion_cost(lengths - 1)
+        needed = oracle.padded(int(np.sum(lengths - 1))) + _insertion_cost(lengths - 1)
         if oracle.asked + needed > limit:
             for start, length in zip(starts, lengths, strict=True):
                 _insertion_sort(oracle, pairs, ranking[start : start + length])
@@ -166,7 +167,7 @@ def _insertion_sort(oracle: Oracle, pairs: np.ndarray, run: np.ndarray) -> None:
 
 
 def _precedes(oracle: Oracle, pairs: np.ndarray, entry: int, other: int) -> bool:
-    return bool(oracle.ask(pairs[entry], pairs[other]))
+    return oracle.ask_one(pairs[entry], pairs[other])
 
 
 def _name(pair: np.ndarray) -> str:

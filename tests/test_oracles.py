@@ -80,7 +80,7 @@ def test_the_order_is_that_of_the_matrix(name):
     for field in ("ranks", "top", "pairs", "starts", "size", "status"):
         np.testing.assert_array_equal(getattr(order, field), getattr(expected, field), strict=True)
     assert sum(leq.lengths) <= bound(N)
-    assert len(leq.lengths) < 150
+    assert len(leq.lengths) < 250
 
 
 @pytest.mark.parametrize("n", [*range(1, 20), 63, 64, 150])
@@ -112,7 +112,7 @@ def test_the_bound_holds_against_an_adversary(n, condensed_ranks):
     assert sum(leq.lengths) <= bound(n)
 
 
-def test_a_jax_oracle_compiles_for_few_shapes():
+def test_a_jax_oracle_compiles_once():
     matrix, shapes = jnp.asarray(square(0), jnp.float32), []
 
     @jax.jit
@@ -121,7 +121,18 @@ def test_a_jax_oracle_compiles_for_few_shapes():
         return matrix[w, x] <= matrix[y, z]
 
     np.testing.assert_array_equal(jo.from_oracle(leq, N).ranks, jo.rank(matrix).ranks)
-    assert len(shapes) <= 6
+    assert len(shapes) == 1
+
+
+def test_round_off_that_depends_on_the_length_of_a_call_is_harmless():
+    matrix, wobble = grid(0), 1e-12 * square(1)
+
+    def leq(w, x, y, z):
+        rounded = matrix + np.cos(len(w)) * wobble
+        return rounded[w, x] <= rounded[y, z]
+
+    order = np.argsort(squareform(np.asarray(jo.from_oracle(leq, N).ranks)))
+    assert np.all(np.diff(squareform(matrix)[order]) >= 0)
 
 
 def test_round_off_between_the_two_directions_is_not_asymmetry():
