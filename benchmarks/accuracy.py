@@ -45,11 +45,9 @@ QUICK_SIZE = 100
 
 
 def mds(observed, dim, names=("scikit-learn", "vegan")):
-    """Each installed peer's distances. Like `recover`, a peer is given only the order."""
-    ranks = peers.plain_ranks(observed)
-    return {
-        name: fit(ranks, dim)[1] for name, fit in peers.non_metric_mds().items() if name in names
-    }
+    """Each installed peer's distances."""
+    fits = peers.non_metric_mds()
+    return {name: fits[name](observed, dim)[1] for name in names if name in fits}
 
 
 def dimension_for_mds(name):
@@ -117,10 +115,10 @@ def noise(options):
         truth = cases.truth(name, n, options.seed)
         for condition, (spoil, target) in SPOILT.items():
             x = spoil(truth, np.random.default_rng(options.seed))
-            estimate = jo.recover(x)
+            estimate, ranks = jo.recover(x), peers.plain_ranks(x)
             found = {
-                "plain ranks": peers.plain_ranks(x),
-                **mds(x, dimension_for_mds(name), ["vegan"]),
+                "plain ranks": ranks,
+                **mds(ranks, dimension_for_mds(name), ["vegan"]),
                 "calibrated": estimate.distances,
             }
             scores = {method: cases.errors(d, truth)[0] for method, d in found.items()}
@@ -150,8 +148,8 @@ def pairs(options):
             for part in ("observed", "truth")
         )
         estimate, farness = jo.recover(x, similarity=similarity), -x if similarity else x
-        found = {"plain ranks": peers.plain_ranks(farness), **mds(farness, 3)}
-        found["calibrated"] = estimate.distances
+        ranks = peers.plain_ranks(farness)
+        found = {"plain ranks": ranks, **mds(ranks, 3), "calibrated": estimate.distances}
         table.append({method: cases.relative_error(d, truth) for method, d in found.items()})
         recalls = [cases.recall(d, truth) for d in (farness, estimate.distances)]
         trust = {"reliable": bool(estimate.reliable), "recall before / after": recalls}

@@ -107,6 +107,8 @@ class Report:
         self.content = {"command": command, "environment": setting, "tables": {}}
         self.text = ""
         self.say(f"`{command}`\n\n{markdown([setting])}")
+        if options.quick:
+            self.say("This is a quick run. The targets are for larger sizes, so ignore `met`.")
 
     def say(self, text):
         paragraph = text.strip() + "\n\n"

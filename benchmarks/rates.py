@@ -27,8 +27,8 @@ SLOPES = (
 )
 RATIOS = (
     "On one-dimensional spaces the Hausdorff distance h is exact. Theorem 6 bounds the sup error "
-    "of d+, unscaled, by a constant times h (1 - log h). If the logarithm is real, the last column is "
-    "level; if it is not, the one before it is."
+    "of d+, unscaled, by a constant times h (1 - log h). If the logarithm is real, the last "
+    "column is level; if it is not, the one before it is."
 )
 EXPONENTS = (
     "The exponent k of error = c h (1 - log h)^k, fitted to the means above: 1 if the bound has "

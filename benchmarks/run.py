@@ -153,7 +153,7 @@ def noisy(quick):
 
 def batch(quick):
     """Batches of spheres. scikit-learn's loop is timed on the first few, and scaled."""
-    for n, count in [(16, 40)] if quick else [(16, 1000), (64, 1000), (256, 100)]:
+    for n, count in [(64, 8)] if quick else [(16, 1000), (64, 1000), (256, 100)]:
         yield from batch_jobs(n, count)
 
 
@@ -232,6 +232,8 @@ def measure(name, quick):
 
 def draw(tables, canvas):
     rows = [(name, row) for name, table in tables.items() for row in table if "warm s" in row]
+    compared = {(name, row["case"]) for name, row in rows if row["peer"]}
+    rows = [(name, row) for name, row in rows if row["peer"] or (name, row["case"]) not in compared]
     labels = [
         f"{name}: {row['case']}" + (f" ({row['peer']})" if row["peer"] else "")
         for name, row in rows
