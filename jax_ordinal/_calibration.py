@@ -6,7 +6,7 @@ knots, find its shape; fine sweeps, on many, follow its random wander.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,12 @@ from jax_ordinal._vectors import TINY, fraction, mean_where, pick, totals
 _COARSE_KNOTS = 32
 _COARSE_PAIRS = 512
 _MAX_KNOTS = 768
-_RANKS_A_KNOT = 12
+_FEWEST_KNOTS = 6
+_RANKS_A_KNOT = 32
+_SMALL = 64
+_RANKS_AN_EXTRA_KNOT = 14
+_COARSE_SWEEPS = 5
+_FINE_SWEEPS = 3
 _PAIRS_A_KNOT = 4
 _REWEIGHTINGS = 3
 # Triples are compared within this many bands of pair length; short pairs have looser detours.
@@ -44,18 +49,23 @@ _LEAST_TRUST = 0.1
 _TRUST = 1.5
 _STIFFNESS = 0.3
 _MARGIN = 1.0
+_NOISY_MARGIN = 3.0
+_NOISY_TRUST = 2.0
 # Keeps the float32 factorisation positive.
 _DAMPING = 1e-5
 ROUND_OFF = 1e-7
 
 
-class Effort(NamedTuple):
-    """The sizes of a fit, which depend on n alone."""
+class _Sizes(NamedTuple):
+    """The buffers of a fit, which depend on n alone."""
 
     knots: int
     pairs: int
-    coarse_sweeps: int
-    fine_sweeps: int
+
+    @classmethod
+    def of(cls, n: int) -> "_Sizes":
+        knots = max(int(effort(n)), _COARSE_KNOTS)
+        return cls(knots, -(-_PAIRS_A_KNOT * knots // _BANDS) * _BANDS)
 
 
 class Fit(NamedTuple):
@@ -68,21 +78,23 @@ class Fit(NamedTuple):
     scale: jax.Array  # the typical size of the slack
 
 
-def effort(n: int) -> Effort:
+def effort(n: Any) -> Any:
     """Enough knots to bring the link's wander down to the slack that n items allow."""
-    ranks = n * (n - 1) // 2
-    knots = (
-        min(max(ranks // (_RANKS_A_KNOT if n > 64 else 31), _COARSE_KNOTS), _MAX_KNOTS)
-        // _BANDS
-        * _BANDS
-    )
-    return Effort(knots, _PAIRS_A_KNOT * knots, 5, 3)
+    clip = np.clip if isinstance(n, int) else jnp.clip
+    ranks = clip(n, 0, _MAX_KNOTS) ** 2 // 2
+    # Up to here, batches are common and speed counts for more than the last digit.
+    knots = clip(ranks // _RANKS_A_KNOT + clip(ranks - _SMALL**2 // 2, 0, None) // _RANKS_AN_EXTRA_KNOT, _FEWEST_KNOTS, _MAX_KNOTS)
+    return knots
 
 
 @jax.jit
-def calibrate(order: Order) -> Fit:
-    """Fit the link of an order, starting from plain ranks."""
-    size = effort(len(order.ranks))
+def calibrate(order: Order, noisy: jax.Array) -> Fit:
+    """Fit the link of an order, starting from plain ranks.
+
+    Noise scatters the slack of a straight triple to both sides. So a `noisy` fit runs through the
+    middle of the straightest triples, not along their edge, and keeps to the coarse knots.
+    """
+    size = _Sizes.of(len(order.ranks))
     knots = first_knots(size.knots, _COARSE_KNOTS, order.top)
     mid_ranks = (pick(order.starts, knots) + pick(order.starts, knots + 1) - 1).astype(jnp.float32)
     start = Fit(
@@ -92,27 +104,31 @@ def calibrate(order: Order) -> Fit:
         jnp.zeros((2, size.pairs), jnp.float32),
         jnp.float32(1 / _COARSE_KNOTS),
     )
-    return repeat(size.coarse_sweeps + size.fine_sweeps, partial(_sweep, order, size), start)
+    return repeat(_COARSE_SWEEPS + _FINE_SWEEPS, partial(_sweep, order, size, noisy), start)
 
 
-def _sweep(order: Order, size: Effort, number: jax.Array, fit: Fit) -> Fit:
-    coarse = number < size.coarse_sweeps
+def _sweep(order: Order, size: _Sizes, noisy: jax.Array, number: jax.Array, fit: Fit) -> Fit:
+    early = number < _COARSE_SWEEPS
+    coarse = early | noisy
     coarse_pairs = min(_COARSE_PAIRS, size.pairs)
-    live = jnp.where(coarse, jnp.int32(_COARSE_KNOTS), size.knots)
+    # Ties repeat each rank's equations, so then even a small sample can fix a knot for every rank.
+    allowed = jnp.where(order.top < order.size, size.knots, effort(order.size) + _FEWEST_KNOTS)
+    live = jnp.minimum(allowed, jnp.where(coarse, jnp.int32(_COARSE_KNOTS), size.knots))
     used = jnp.where(coarse, jnp.int32(coarse_pairs), size.pairs)
 
     distance = table(fit.link, fit.cells)
     knots = next_knots(fit.link, live, fraction(number))
     link, cells = Link(knots, pick(distance, knots)), cells_of_ranks(knots, len(distance))
     pairs = sample_pairs(order, link, used, lax.iota(jnp.int32, size.pairs) + number * size.pairs)
-    triples = straightest_triples(order.ranks, distance, pairs, used, _MARGIN * fit.scale)
+    margin = jnp.where(noisy, _NOISY_MARGIN, _MARGIN) * fit.scale
+    triples = straightest_triples(order.ranks, distance, pairs, used, margin)
     equations, found = _equations(knots, cells, triples), triples[0] > 0
 
     def reweighted(_: jax.Array, levels: jax.Array) -> jax.Array:
         link, slack = Link(knots, levels), equations.slack(levels)
         scale = _typical(slack, found)
         weights = jnp.where(
-            coarse, _envelope_weights(slack, scale), _core_weights(slack, found, scale, link)
+            early, _envelope_weights(slack, scale), _core_weights(slack, found, scale, link, noisy)
         )
         problem = _Problem(equations, jnp.where(found, weights, 0), slack, _stiffness(link, scale))
         return levels + lax.cond(
@@ -170,14 +186,14 @@ def _envelope_weights(slack: jax.Array, scale: jax.Array) -> jax.Array:
     )
 
 
-def _core_weights(slack: jax.Array, found: jax.Array, scale: jax.Array, link: Link) -> jax.Array:
+def _core_weights(slack: jax.Array, found: jax.Array, scale: jax.Array, link: Link, noisy: jax.Array) -> jax.Array:
     """Least squares on the straight triples, with the bent ones trimmed."""
     banded = (2, _BANDS, -1)
     local = jnp.maximum(_typical(slack.reshape(banded), found.reshape(banded), 2), scale)
     local = jnp.repeat(local, slack.shape[1] // _BANDS, axis=1)
     # Slack beyond the link's own wander comes from bends, which only ever add to it.
     trust = jnp.clip(_TRUST * jnp.sqrt(jnp.mean(link.wander())) / scale, _LEAST_TRUST, 1)
-    bent = trust * scale**2 / (local**2 + (slack / _LOOSE) ** 2)
+    bent = jnp.where(noisy, _NOISY_TRUST, trust) * scale**2 / (local**2 + (slack / _LOOSE) ** 2)
     return jnp.where(slack > 0, bent, 1 / jnp.maximum(-slack / (_WILD * scale), 1))
 
 

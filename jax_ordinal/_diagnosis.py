@@ -7,20 +7,28 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._calibration import ROUND_OFF, Fit
+from jax_ordinal._link import Link
 from jax_ordinal._order import Order
 from jax_ordinal._status import Doubt, first_that_holds
+from jax_ordinal._triples import sample_pairs
 from jax_ordinal._validity import real_pairs
-from jax_ordinal._vectors import TINY, matmul, mean_where, pick, running_max
+from jax_ordinal._vectors import TINY, matmul, mean_where, pick
 
 _FEWEST_ITEMS = 6
-# A gap matters if it has this share of the pairs below it, and pairs for one item above it.
-_SHARE_BELOW_A_GAP = 0.02
+# With fewer items, a link can bend to fit the straightest triples of any order.
+_FEWEST_TO_CONFIRM = 32
+_BRIDGES = 256
+_PAIRS_PER_ONE_BELOW = 50
 # More gaps than this are the levels of a hierarchy.
 _FEW_GAPS = 3
 # The error, as a share of the diameter, of a distance that the order leaves open.
 _UNDETERMINED = 0.15
 _LARGEST_RELIABLE_ERROR = 0.05
-_SLACK_TO_ERROR = 0.6
+_SLACK_TO_ERROR = 0.25
+_HEAVY_TIES = 8
+_LOOSE = 3.0
+_NEGLIGIBLE_SLACK = 5e-4
+_BROKEN = 10.0
 _TRANSITIVITY_ITEMS = 128
 # In standard deviations of a random order.
 _SIGNIFICANT = 3.0
@@ -29,9 +37,11 @@ _SIGNIFICANT = 3.0
 class Diagnosis(NamedTuple):
     """What a fit's own triples say about it."""
 
+    slack: jax.Array  # typical, of the straight triples
     error: jax.Array
-    wander: jax.Array  # the part of the error that a finite number of knots explains
     doubt: jax.Array
+    loose: jax.Array  # whether the slack is more than the link's wander explains
+    broken: jax.Array  # whether some triple is far from any triangle
 
 
 def diagnose(order: Order, fit: Fit) -> Diagnosis:
@@ -42,33 +52,46 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
     resolution = ranks / pairs**2
     wander = jnp.sqrt(jnp.sum(jnp.diff(up_to_knot) / pairs * fit.link.wander()) + resolution**2)
     found = jnp.any(fit.triples[0] > 0)
-    error = jnp.hypot(wander, _SLACK_TO_ERROR * jnp.where(found, fit.scale, 0)) + ROUND_OFF
+    # Rounded values fit some triples exactly, as hop counts do. Only hop counts fit every detour.
+    far = (fit.triples[0, 0] > 0) & (2 * fit.triples[2, 0] > order.top)
+    rounding = jnp.where(pairs > _HEAVY_TIES * ranks, mean_where(jnp.abs(fit.slack[0]), far), 0)
+    slack = jnp.where(found, jnp.maximum(fit.scale, rounding), 0)
+    error = jnp.hypot(wander, _SLACK_TO_ERROR * slack) + ROUND_OFF
 
-    above = up_to_knot[-1] - up_to_knot[:-1]
-    matters = (
-        up_to_knot[:-1] > _SHARE_BELOW_A_GAP * pairs + order.size.astype(jnp.float32) / 2
-    ) & (above >= (order.size - 1).astype(jnp.float32))
-    gaps = jnp.sum(matters & ~_spanned_cells(fit))
+    gaps = _gaps(order, fit.link)
     doubt = first_that_holds(
         ((order.size <= 2) | (order.top == 0), Doubt.NONE),
         (order.size < _FEWEST_ITEMS, Doubt.TOO_FEW),
         (~found | (gaps > _FEW_GAPS), Doubt.NO_GEODESICS),
         (gaps > 0, Doubt.GAP),
     )
-    error = jnp.where(doubt > Doubt.TOO_FEW, jnp.maximum(error, _UNDETERMINED), error)
-    return Diagnosis(jnp.where(order.size <= 2, 0, error), wander, doubt)
+    loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK
+    rises = pick(fit.link.rises(), pick(fit.cells, fit.triples))
+    broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + jnp.sum(rises, axis=0))
+    return Diagnosis(slack, jnp.where(order.size <= 2, 0, error), doubt, loose, broken)
 
 
-def _spanned_cells(fit: Fit) -> jax.Array:
-    """For each cell of the link, whether some triple steps over it.
+def _gaps(order: Order, link: Link) -> jax.Array:
+    """How many cuts through the ranks no sampled pair bridges.
 
-    If none has its middle side below a cell and its long side above, adding a constant to every
-    distance past the cell changes no slack.
+    A pair above a cut bridges it if some item's sides to both ends lie below it. With no bridge,
+    adding a constant to every distance above the cut changes no triple's slack.
     """
-    knots = fit.link.knots
-    middle, long = fit.triples[1], fit.triples[2]
-    reach = running_max(jnp.zeros_like(knots).at[pick(fit.cells, middle) + 1].max(long))
-    return reach[:-1] >= knots[1:]
+    n, count = len(order.ranks), min(_BRIDGES, 2 * len(link.knots))
+    index = lax.iota(jnp.int32, count)
+    pairs = sample_pairs(order, link, jnp.int32(count), index)
+    spans = pick(order.ranks.ravel(), pairs)
+    sides = pick(order.ranks, jnp.stack([lax.div(pairs, jnp.int32(n)), lax.rem(pairs, jnp.int32(n))]))
+    sides = jnp.where(sides < 0, order.top, sides)
+    via = jnp.min(jnp.maximum(sides[0], sides[1]), axis=1)
+
+    cuts = spans[:, None]  # just above each sampled pair
+    bridged = jnp.any((via <= cuts) & (cuts < spans), axis=1)
+    repeated = jnp.any((cuts == spans) & (index < index[:, None]), axis=1)
+    below, total = pick(order.starts, spans + 1), order.starts[order.top + 1]
+    # The very nearest pairs have no item between them in any sample.
+    matters = (below > order.size + total // _PAIRS_PER_ONE_BELOW) & (total - below >= order.size - 1)
+    return jnp.sum(matters & ~bridged & ~repeated & (spans < jnp.max(spans)))
 
 
 def transitivity(order: Order) -> jax.Array:
@@ -93,13 +116,16 @@ def transitivity(order: Order) -> jax.Array:
     return over_triangles(nearness) / jnp.sqrt(6 * over_triangles(nearness**2) + TINY)
 
 
-def verdict(order: Order, error: jax.Array, doubt: jax.Array, suspect: jax.Array) -> jax.Array:
-    """The final doubt. Only a `suspect` fit, which its triples do not confirm, can be reversed."""
-    score = transitivity(order)
-    suspect &= order.size >= _FEWEST_ITEMS
-    return first_that_holds(
+def verdict(order: Order, diagnosis: Diagnosis, diameter: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The final doubt and error. An order whose fit is confirmed by its triples is not reversed."""
+    score, doubt = transitivity(order), diagnosis.doubt
+    suspect = diagnosis.loose | diagnosis.broken | (doubt != 0)
+    suspect = (suspect | (order.size < _FEWEST_TO_CONFIRM)) & (order.size >= _FEWEST_ITEMS)
+    doubt = first_that_holds(
         (suspect & (score < -_SIGNIFICANT), Doubt.REVERSED),
         (doubt != 0, doubt),
-        (suspect & (score < _SIGNIFICANT), Doubt.NO_STRUCTURE),
-        (error > _LARGEST_RELIABLE_ERROR, Doubt.IMPRECISE),
+        (suspect & (score < _SIGNIFICANT) & (order.top > order.size), Doubt.NO_STRUCTURE),
+        (diagnosis.error > _LARGEST_RELIABLE_ERROR * diameter, Doubt.IMPRECISE),
     )
+    is_open = (doubt != 0) & (doubt != int(Doubt.IMPRECISE))
+    return doubt, jnp.maximum(diagnosis.error, jnp.where(is_open, _UNDETERMINED * diameter, 0))

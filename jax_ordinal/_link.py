@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ordinal._vectors import TINY, pick, running_max, running_sum
+from jax_ordinal._vectors import TINY, pick, running_max, running_sum, totals
 
 # The shares of the knots that follow rise, roughness, rank and nearness to an end.
 _SHARES = (0.5, 0.2, 0.1, 0.2)
 # About this many ranks at each end get a knot each.
 _END_RANKS = 6
+_REGRESSION_KNOTS = 48
 
 
 class Link(NamedTuple):
@@ -48,15 +49,20 @@ def position(knots: jax.Array, cell: jax.Array, ranks: jax.Array) -> jax.Array:
 
 def table(link: Link, cells: jax.Array) -> jax.Array:
     """The distance for each rank."""
-    past = (lax.iota(jnp.int32, len(cells)) - pick(link.knots, cells)).astype(jnp.float32)
-    return pick(link.levels, cells) + past * pick(
-        link.rises() / jnp.maximum(link.widths(), 1), cells
-    )
+    past = jnp.minimum(lax.iota(jnp.int32, len(cells)), link.knots[-1]) - pick(link.knots, cells)
+    slopes = link.rises() / jnp.maximum(link.widths(), 1)
+    return pick(link.levels, cells) + past.astype(jnp.float32) * pick(slopes, cells)
 
 
 def monotone(levels: jax.Array) -> jax.Array:
-    """The non-decreasing sequence nearest in the sup norm."""
-    return (running_max(levels) - running_max(-levels[::-1])[::-1]) / 2
+    """A non-decreasing sequence between the envelopes of `levels`.
+
+    A wild value at an extreme rank makes a spike towards the middle. So near each end the result
+    follows the envelope that ignores such spikes.
+    """
+    upper, lower = running_max(levels), -running_max(-levels[::-1])[::-1]
+    height = (upper + lower) / (2 * upper[-1] + TINY)
+    return lower + jnp.clip(2 * height - 0.5, 0, 1) * (upper - lower)
 
 
 def first_knots(count: int, live: int, top: jax.Array) -> jax.Array:
@@ -99,3 +105,15 @@ def _distinct(wanted: jax.Array, live: jax.Array, top: jax.Array) -> jax.Array:
     spare = jnp.maximum(top - (live - 1), 0)
     shift = jnp.where(index < 2, 0, jnp.where(index >= live - 1, spare, wanted - index))
     return jnp.minimum(running_max(jnp.clip(shift, 0, spare)) + index, top)
+
+
+def regressed(ranks: jax.Array, distances: jax.Array, top: jax.Array, count: int) -> Link:
+    """The monotone link through the mean of `distances` about each of a few knots."""
+    knots = first_knots(count, min(count, _REGRESSION_KNOTS), top)
+    counted = (ranks > 0) & ~jnp.isnan(distances)
+    ranks = jnp.where(counted, ranks, 0)
+    cell = pick(cells_of_ranks(knots, ranks.size // 2 + 2), ranks)
+    nearest = cell + (position(knots, cell, ranks) > 0.5).astype(jnp.int32)
+    pairs = totals(nearest, counted.astype(jnp.float32), count)
+    means = totals(nearest, jnp.where(counted, distances, 0), count) / jnp.maximum(pairs, 1)
+    return Link(knots, monotone(jnp.where(pairs > 0, means, running_max(means))))

@@ -47,6 +47,17 @@ def when(needed: jax.Array, step: Callable[[State], State], state: State) -> Sta
     return repeat(needed.astype(jnp.int32), lambda _, state: step(state), state)
 
 
+def staged_while(
+    proceed: Callable[[State], jax.Array], step: Callable[[State], State], state: State
+) -> State:
+    """`while_loop`, run in Python if it can be, so that the step's jitted parts are reused."""
+    while is_concrete(going := proceed(state)):
+        if not going:
+            return state
+        state = step(state)
+    return while_loop(proceed, step, state)
+
+
 def _varying_like(compute: Callable[[State], Any], state: State) -> State:
     """Under `shard_map`, a loop's state must vary over the same mesh axes as its results."""
     if not jax.sharding.get_abstract_mesh().manual_axes:

@@ -20,7 +20,7 @@ from jax import lax
 
 from jax_ordinal import _tropical
 from jax_ordinal._input import Array, Labels, item_count, named, own_precision, pairwise
-from jax_ordinal._keys import checked_size, keys_of, refuse_asymmetry, square
+from jax_ordinal._keys import MERGE_IT_FIRST, checked_size, keys_of, refuse_asymmetry, square
 from jax_ordinal._loops import is_concrete, while_loop
 from jax_ordinal._minplus import closure, product, working_float
 from jax_ordinal._order import require_room
@@ -88,7 +88,7 @@ def nearest_metric(
     dtype = working_float(array)
     with own_precision(array):
         keys = keys_of(array, checked_size(None, n), False, None)
-        refuse_asymmetry(keys, array, labels)
+        refuse_asymmetry(keys, array, labels, MERGE_IT_FIRST)
         matrix, largest = _symmetric(array, keys.status)
         if is_concrete(largest):
             _refuse_non_finite(largest, array, labels)
@@ -191,14 +191,15 @@ def _solve(
             return slope * jnp.abs(root - radius)
 
         loss, gradient = jax.value_and_grad(loss_at)(search.radius)
-        update, state = solver.update(
-            gradient,
-            search.optimizer_state,
-            search.radius,
-            value=loss,
-            grad=gradient,
-            value_fn=loss_at,
-        )
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes float widths under x64
+            update, state = solver.update(
+                gradient,
+                search.optimizer_state,
+                search.radius,
+                value=loss,
+                grad=gradient,
+                value_fn=loss_at,
+            )
         # No optimal radius exceeds the largest entry. The clip also contains a diverging optimizer.
         radius = jnp.fmin(jnp.fmax(search.radius + update, least), 2).astype(target.dtype)
         state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, search.optimizer_state)

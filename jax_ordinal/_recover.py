@@ -124,8 +124,9 @@ def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estim
         distances = jnp.where(is_item, distances, distances[:, :1])
         distances = jnp.where(is_item[:, None], distances, distances[:1])
         distances = jnp.where(real, _projection.project(distances).metric, 0)
-    misfit = jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & (order.ranks >= 0), 1))
+    misfit = jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1))
 
+    error = jnp.hypot(draft.error, jnp.sqrt(mean_where((draft.distances - distances) ** 2, real)))
     diameter = jnp.max(distances)
     unit = jnp.where(diameter > 0, diameter, 1) if normalise else jnp.float32(1)
     valid = draft.status == 0
@@ -138,7 +139,7 @@ def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estim
     doubt = jnp.where(valid, draft.doubt, int(Doubt.NO_RESULT))
     return Estimate(
         distances=scaled(distances),
-        error=scaled(draft.error),
+        error=scaled(error),
         reliable=doubt == 0,
         status=draft.status,
         size=order.size,

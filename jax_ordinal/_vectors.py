@@ -84,3 +84,9 @@ def lesser(a: jax.Array, b: jax.Array) -> jax.Array:
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     """A product at full precision; a GPU would round the operands to TF32."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def pair_fractions(n: int, salt: int = 0) -> jax.Array:
+    """A symmetric (n, n) matrix of hashes in [0, 1), which padding leaves as it is."""
+    items = scrambled(lax.iota(jnp.int32, n) + (salt << 16))
+    return fraction(items[:, None] + items)

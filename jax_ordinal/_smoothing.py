@@ -1,0 +1,171 @@
+"""Averaging noise out through the geometry, with no assumption of flatness or dimension."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import ndtri
+
+from jax_ordinal._calibration import Fit, calibrate
+from jax_ordinal._completion import eased
+from jax_ordinal._consensus import consensus, offset
+from jax_ordinal._keys import Keys, absent, coincident, to_keys
+from jax_ordinal._link import table
+from jax_ordinal._loops import repeat
+from jax_ordinal._near_paths import with_near_paths
+from jax_ordinal._order import Order, order_of
+from jax_ordinal._residuals import Noise, wild_entries, with_detail
+from jax_ordinal._spectral import LowRank, shrink, unfitted
+from jax_ordinal._triples import looked_up
+from jax_ordinal._validity import real_pairs
+from jax_ordinal._vectors import TINY, fraction, mean_where, pair_fractions, pick
+
+_SCREENING_STEPS = 6
+_REFINING_STEPS = 4
+# Normal scores stop at this quantile, so that the extreme ranks do not look wild.
+_TAIL = 0.01
+# Smoothing blurs the pairs below this normal score so much that they cannot be judged wild.
+_NEAR_SCORE = -1.0
+_EASINGS = 3
+_HELD_OUT = 0.03
+_QUANTILES = 8192
+# The windows of successive consensus steps, in estimated errors.
+_WINDOWS = (3.0, 2.5, 2.0, 2.0)
+_DETAIL = True
+
+
+class Screening(NamedTuple):
+    """A first smoothing, of the ranks' normal scores."""
+
+    shares: jax.Array  # of the observed pairs that are nearer than each
+    low_rank: LowRank
+    wild: jax.Array
+    blurred: jax.Array  # near pairs, which may only seem wild
+
+
+class Smoothing(NamedTuple):
+    """Denoised distances; NaN where a pair is missing."""
+
+    distances: jax.Array
+    noise: jax.Array  # rms, of the observed values
+    error: jax.Array  # rms, of what is left of it
+    slack: jax.Array  # typical, after the first smoothing
+    path_share: jax.Array
+
+
+@jax.jit
+def screen(order: Order) -> Screening:
+    """Smooth the ranks robustly, and mark the pairs that stand out."""
+    seen = real_pairs(order) & (order.ranks >= 0)
+    ends = order.starts.astype(jnp.float32)
+    middles = ((ends[:-1] + ends[1:]) / 2 - 1) / jnp.maximum(ends[order.top + 1] - 1, 1)
+    shares = jnp.clip(pick(middles, jnp.maximum(order.ranks, 0)), 0, 1)
+    scores = jnp.where(seen, ndtri(_TAIL + (1 - 2 * _TAIL) * shares), 0)
+    low_rank = shrink(scores, seen, unfitted(jnp.zeros_like(scores), seen), _SCREENING_STEPS, _NEAR_SCORE)
+    blurred = jnp.maximum(scores, low_rank.estimate) < _NEAR_SCORE
+    return Screening(shares, low_rank, wild_entries(scores, low_rank.estimate, seen), blurred)
+
+
+def reranked(order: Order, values: jax.Array, kept: jax.Array) -> Order:
+    """The order of new symmetric `values` for the `kept` pairs."""
+    return order_of(_keys(order, values, kept), values.dtype, False)
+
+
+@jax.jit
+def _keys(order: Order, values: jax.Array, kept: jax.Array) -> Keys:
+    keys = to_keys(values, False)
+    keys = jnp.where(kept & real_pairs(order), keys, absent(keys))
+    zero = jnp.eye(len(keys), dtype=bool) | (kept & (order.ranks == 0) & (values == 0))
+    return Keys(jnp.where(zero, coincident(keys), keys), jnp.int32(0), order.size, order.status, jnp.int32(0))
+
+
+def smooth(order: Order, screening: Screening, raw: jax.Array) -> tuple[Smoothing, Order, Fit]:
+    """Denoise. Also gives the order and the fit of the first smoothing, for diagnosis."""
+    first = reranked(order, screening.low_rank.estimate, order.ranks >= 0).ordinal()
+    fit = calibrate(first, jnp.bool_(True))
+    return _refine(order, screening, raw, first, fit), first, fit
+
+
+@jax.jit
+def _refine(order: Order, screening: Screening, raw: jax.Array, first: Order, fit: Fit) -> Smoothing:
+    """Put the observed values on the scale of distance, then smooth them there."""
+    observed = real_pairs(order) & (order.ranks >= 0)
+    seen, low_rank = observed & (screening.blurred | ~screening.wild), screening.low_rank
+    link = table(fit.link, fit.cells)
+    rough = jnp.where(observed, looked_up(link, first.ranks), 0)
+    quantiles = _quantiles(first, link)
+
+    residual = _at_share(quantiles, screening.shares) - rough
+    noise = Noise.fit(residual**2 / (1 - low_rank.freedom), rough, seen)
+    error = jnp.sqrt(low_rank.freedom * mean_where(noise.variance(rough), seen))
+    shift = offset(jnp.where(observed, rough, jnp.nan), order.size, _WINDOWS[1] * error)
+    # The observed values have the distribution of distance plus noise.
+    normal = ndtri(jnp.clip(fraction(lax.iota(jnp.int32, len(quantiles))), 1e-4, 1 - 1e-4))
+    scattered = jnp.sort(quantiles + jnp.sqrt(noise.variance(quantiles)) * normal)
+    values = _at_share(scattered, screening.shares) - shift
+
+    # A missing pair starts from the distance that its first smoothing would have had.
+    guess = _carried_over(low_rank.estimate, rough - shift, observed)
+    guess = jnp.where(real_pairs(order), guess, 0)
+    estimate, noise, freedom = _shrunk(values, seen, low_rank._replace(estimate=guess))
+    variance = noise.variance(estimate)
+    level = jnp.sqrt(mean_where(variance, seen))
+    error = level * jnp.sqrt(freedom)
+
+    estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
+    windows = jnp.asarray(_WINDOWS, jnp.float32) * error
+    estimate = repeat(len(_WINDOWS), lambda k, d: consensus(d, windows[k]), estimate)
+    if _DETAIL:
+        estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
+    estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit.scale, level)
+    estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
+    return Smoothing(estimate, level, jnp.hypot(error, share * apart), fit.scale, share)
+
+
+def _quantiles(order: Order, link: jax.Array) -> jax.Array:
+    """The linked distances at evenly spaced shares of the observed pairs."""
+    count = min(_QUANTILES, 4 * len(order.pairs))
+    shares = (lax.iota(jnp.float32, count) + 0.5) / count
+    pairs = (order.starts[order.top + 1] - 1).astype(jnp.float32)
+    positions = jnp.minimum(1 + shares * pairs, pairs).astype(jnp.int32)
+    return looked_up(link, pick(order.ranks.ravel(), pick(order.pairs, positions)))
+
+
+def _at_share(quantiles: jax.Array, shares: jax.Array) -> jax.Array:
+    place = shares * (len(quantiles) - 1)
+    below = jnp.clip(place.astype(jnp.int32), 0, len(quantiles) - 2)
+    along = place - below.astype(jnp.float32)
+    return pick(quantiles, below) * (1 - along) + pick(quantiles, below + 1) * along
+
+
+def _carried_over(scores: jax.Array, distances: jax.Array, observed: jax.Array) -> jax.Array:
+    """`distances`, extended past the observed pairs by their regression on `scores`."""
+    centred = scores - mean_where(scores, observed)
+    slope = mean_where(centred * distances, observed) / (mean_where(centred**2, observed) + TINY)
+    return jnp.where(observed, distances, mean_where(distances, observed) + slope * centred)
+
+
+def _shrunk(values: jax.Array, seen: jax.Array, start: LowRank) -> tuple[jax.Array, Noise, jax.Array]:
+    """A blend of two low-rank estimates, the noise, and the share of it that they keep.
+
+    Trees are of low rank in the distances, and smooth surfaces in their squares. Held-out pairs
+    choose the blend.
+    """
+    held_out = seen & (pair_fractions(len(values), 1) < _HELD_OUT)
+    fitted = seen & ~held_out
+    plain = shrink(values, fitted, start._replace(trusted=fitted), _REFINING_STEPS)
+    residual = values - plain.estimate
+    noise = Noise.fit(residual**2 / (1 - plain.freedom), plain.estimate, fitted)
+
+    squares = values**2 - noise.variance(plain.estimate)
+    squared = shrink(squares, fitted, plain._replace(estimate=plain.estimate**2), _REFINING_STEPS)
+    change = jnp.sqrt(jnp.maximum(squared.estimate, 0)) - plain.estimate
+    weight = mean_where(residual * change, held_out) / (mean_where(change**2, held_out) + TINY)
+    return plain.estimate + jnp.clip(weight, 0, 1) * change, noise, plain.freedom
+
+
+def _positive(distances: jax.Array, floor: jax.Array) -> jax.Array:
+    """Squeeze what lies below `floor` towards zero, keeping its order."""
+    floor += 1e-6
+    return jnp.where(distances < floor, floor**2 / (2 * floor - distances), distances)
