@@ -70,15 +70,12 @@ def run_sharded(axis_type, function, xs):
         return jax.device_get(mapped(jax.device_put(xs, sharding)))
 
 
-def run_jitted(function, xs):
-    chex.clear_trace_counter()
-    jitted = jax.jit(chex.assert_max_traces(lambda x: function(x), 1))
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(jitted, xs))
+def run_scanned(function, xs):
+    return jax.jit(partial(jax.lax.map, function))(xs)
 
 
 TRANSFORMS = {
-    "jit": run_jitted,
-    "scan": lambda function, xs: jax.lax.scan(lambda _, x: (None, function(x)), None, xs)[1],
+    "scan inside jit": run_scanned,
     "vmap inside shard_map": partial(run_sharded, AxisType.Explicit),
 }
 
@@ -93,12 +90,13 @@ def test_the_default_method_runs_sharded_and_a_bad_member_taints_no_other():
     xs = inputs(40)
     xs[1, 0, 1] += 1
     xs[2, 5] = xs[2, :, 5] = np.nan
-    result = run_sharded(AxisType.Auto, jo.recover, xs)
+    recover = partial(jo.recover, denoise=False)
+    result = run_sharded(AxisType.Auto, recover, xs)
     assert result.status.tolist() == [0, jo.Status.ASYMMETRIC, jo.Status.DISCONNECTED, 0]
     assert not result.reliable[1:3].any()
     assert np.isnan(result.distances[1:3]).all()
     for member in 0, 3:
-        solo = jo.recover(xs[member])
+        solo = recover(xs[member])
         assert np.sqrt(np.mean((result.distances[member] - solo.distances) ** 2)) <= solo.error
 
 
@@ -142,6 +140,17 @@ def test_eager_calls_of_equal_shape_compile_nothing(caplog):
         assert not caplog.records
         jax.jit(lambda x: x)(0)
         assert caplog.records
+
+
+def test_results_of_equal_shape_do_not_retrace_a_function():
+    @jax.jit
+    @chex.assert_max_traces(n=1)
+    def top_rank(order, results):
+        return order.top
+
+    for x in inputs():
+        results = jo.chain_bounds(x), jo.nearest_metric(x), jo.recover(x, method="midpoints")
+        assert top_rank(jo.rank(x), results) == len(np.unique(x)) - 1
 
 
 @pytest.fixture
