@@ -125,7 +125,7 @@ def map(
     stops = np.asarray(chain.chain)[: (1 << int(chain.depth)) + 1]
 
     ax = _axes(ax)
-    ax.scatter(*points.T, s=_dot_area(len(points)), c=_FAINT, linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], s=_dot_area(len(points)), c=_FAINT, linewidths=0)
     ax.plot(*points[stops].T, "o-", color=_ORANGE, ms=3, linewidth=1, label="chain of midpoints")
     ax.set_aspect("equal", adjustable="datalim")
     room = _MAP_BORDER * np.ptp(points, axis=0)

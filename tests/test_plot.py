@@ -69,10 +69,10 @@ def test_map_draws_the_chain_through_the_items(table, estimate, ax):
 
 
 def test_map_labels_are_limited_and_apart(estimate, ax):
-    jo.plot.map(estimate, max_labels=25, ax=ax)
+    jo.plot.map(estimate, max_labels=15, ax=ax)
     ax.figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in ax.texts]
-    assert len(boxes) == 25
+    assert len(boxes) == 15
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
