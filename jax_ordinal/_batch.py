@@ -28,7 +28,7 @@ from jax_ordinal._devices import (
 )
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._input import item_count, real_array
-from jax_ordinal._keys import check_options, value_type
+from jax_ordinal._keys import check_options
 from jax_ordinal._loops import is_concrete
 from jax_ordinal._memory import require
 from jax_ordinal._order import Order, rank, require_room
@@ -235,7 +235,7 @@ def _no_results(batch: Dataset, recipe: Recipe) -> Estimate:
     shapes = jax.eval_shape(jax.vmap(recipe.recover), batch)
     empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
     values = batch.values if isinstance(batch, Order) else batch[0]
-    dtype = value_type(values.dtype, recipe.symmetrize)
+    dtype = float if values.dtype.itemsize == 8 else empty.link_values.dtype
     return replace(empty, link_values=empty.link_values.astype(dtype))
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ _MOST_FIT_BYTES = 2**26
 _CPU_CHUNK_MEMBERS = 32
 _CPU_CHUNK_ENTRIES = 2**18
 # Fewer members do not repay compiling the stages that `recover` skips when it can see the data.
-_FEWEST_TO_TRACE = 256
+_FEWEST_TO_TRACE = 512
 
 # A matrix or a condensed vector with its size, or an order; or a batch of either.
 Dataset = tuple[Any, Any] | Order
@@ -163,7 +163,9 @@ def _recover_on_mesh(chunk: Dataset, recipe: Recipe, mesh: Mesh) -> Estimate:
         orders = _rank_all(scattered(chunk, mesh), recipe, mesh)
     estimates = _solve_all(orders.ordinal(), recipe.options, mesh)
     with own_precision(orders):
-        return _gathered(estimates, orders, mesh)
+        estimates = _gathered(estimates, orders, mesh)
+    values = np.asarray(estimates.link_values)
+    return replace(estimates, link_values=values.astype(float) if values.itemsize == 8 else values)
 
 
 @partial(jax.jit, static_argnums=1)

@@ -58,19 +58,22 @@ def error_of(x, **options):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("chunk_size", [None, 3])
-def test_bad_members_neither_stop_nor_taint_the_rest(chunk_size):
+@pytest.mark.parametrize(
+    ("method", "chunk_size", "gap"),
+    [("calibrated", None, jo.Status.DISCONNECTED), ("midpoints", 3, jo.Status.INCOMPLETE)],
+)
+def test_bad_members_neither_stop_nor_taint_the_rest(method, chunk_size, gap):
     xs = spheres(7)
     xs[1], xs[4] = asymmetric(xs[1]), cut_off(xs[4])
     with pytest.warns(jo.UnreliableWarning, match="2 of 7 datasets") as caught:
-        batch = jo.recover_batch(xs, chunk_size=chunk_size)
+        batch = jo.recover_batch(xs, chunk_size=chunk_size, method=method)
     assert len(caught) == 1
     assert caught[0].filename == __file__
-    assert batch.status.tolist() == [0, jo.Status.ASYMMETRIC, 0, 0, jo.Status.DISCONNECTED, 0, 0]
+    assert batch.status.tolist() == [0, jo.Status.ASYMMETRIC, 0, 0, gap, 0, 0]
     assert "asymmetric" in batch.message[1]
     assert np.isnan(np.asarray(batch.distances)[[1, 4]]).all()
     for index in (0, 2, 3, 5, 6):
-        assert_same(member(batch, index), jo.recover(xs[index]))
+        assert_same(member(batch, index), jo.recover(xs[index], method=method))
 
 
 def test_a_healthy_batch_is_accurate_and_silent(capsys):
@@ -88,7 +91,7 @@ def test_wide_host_values_keep_their_precision():
     for xs in (1 + 1e-12 * ranks, 2**60 + ranks):
         batch = jo.recover_batch(xs)
         np.testing.assert_array_equal(batch.distances, expected, strict=True)
-        assert batch.link_values.dtype == xs.dtype
+        assert_same(member(batch, 0), jo.recover(xs[0]))
 
 
 def test_every_form_of_batch_gives_the_same_distances():
@@ -203,6 +206,15 @@ def test_it_works_under_jit():
     np.testing.assert_array_equal(batch.distances, expected.distances)
     np.testing.assert_array_equal(first.distances, expected.distances[0])
     assert batch.status.tolist() == [0, jo.Status.ASYMMETRIC, 0]
+
+
+def test_host_data_inside_jit_keeps_its_precision():
+    xs = 1 + 1e-9 * spheres(2)
+    for form in xs, list(xs):
+        inside = jax.jit(lambda form=form: jo.recover_batch(form, method="midpoints"))()
+        first = inside[0] if isinstance(inside, list) else member(inside, 0)
+        solo = jo.recover(xs[0], method="midpoints")
+        np.testing.assert_array_equal(first.distances, solo.distances)
 
 
 def test_worker_threads_follow_the_callers_precision():
