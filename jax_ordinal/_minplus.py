@@ -116,24 +116,27 @@ def _checked_closure(weights: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.where(valid, paths, jnp.nan), valid
 
 
-@jax.custom_jvp
-def product(a: jax.Array, b: jax.Array, depth: jax.Array | None = None) -> jax.Array:
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def product(a: jax.Array, b: jax.Array, symmetric: bool = False) -> jax.Array:
     """The differentiable form of `_tropical.product`."""
-    return _tropical.product(a, b, depth)
+    return _tropical.product(a, b, symmetric=symmetric)
 
 
 @product.defjvp
-def _product_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    (a, b, depth), (a_dot, b_dot, _) = primals, tangents
-    result = product(a, b, depth)
+def _product_jvp(symmetric: bool, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    (a, b), (a_dot, b_dot) = primals, tangents
+    result = product(a, b, symmetric)
     if not a.size:
         return result, jnp.zeros_like(result)
-    a, b, least = lax.stop_gradient((a, b, result))
+    a, b = lax.stop_gradient((a, b))
 
-    def step(k: jax.Array, via: jax.Array) -> jax.Array:
-        return jnp.where(a[:, k, None] + b[k] == least, k, via)
+    def step(k: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        least, via = state
+        length = a[:, k, None] + b[k]
+        return jnp.minimum(length, least), jnp.where(length < least, k, via)
 
-    via = repeat(len(b) if depth is None else depth, step, jnp.zeros(result.shape, jnp.int32))
+    start = jnp.full(result.shape, jnp.inf, result.dtype), jnp.zeros(result.shape, jnp.int32)
+    least, via = repeat(len(b), step, start)
     change = jnp.take_along_axis(a_dot, via, 1) + jnp.take_along_axis(b_dot, via, 0)
     return result, jnp.where(jnp.isfinite(least), change, 0)
 

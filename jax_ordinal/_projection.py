@@ -21,7 +21,7 @@ from jax import lax
 from jax_ordinal import _tropical
 from jax_ordinal._input import Array, Labels, item_count, named, own_precision, pairwise
 from jax_ordinal._keys import MERGE_IT_FIRST, checked_size, keys_of, refuse_asymmetry, square
-from jax_ordinal._loops import is_concrete, while_loop
+from jax_ordinal._loops import is_concrete, when, while_loop
 from jax_ordinal._minplus import closure, product, working_float
 from jax_ordinal._order import require_room
 from jax_ordinal._vectors import locate_max, scrambled
@@ -173,7 +173,7 @@ def _solve(
     O(n^2) each, so they run to convergence before the next closure.
     """
     n = len(target)
-    off_diagonal = ~jnp.eye(n, dtype=bool)
+    items, off_diagonal = lax.iota(jnp.int32, n), ~jnp.eye(n, dtype=bool)
     solver = optax.with_extra_args_support(optimizer)
     # A positive radius keeps round-off from favouring paths of many hops.
     least = jnp.maximum(-jnp.min(target), 0) + epsilon
@@ -212,8 +212,15 @@ def _solve(
             partial(step, source),
             search._replace(loss=jnp.full_like(epsilon, jnp.inf), steps=jnp.int32(0)),
         )
-        weights = jnp.where(off_diagonal, target + search.radius, 0)
-        excess = target - search.radius - _tropical.closure(weights, symmetric=True)
+        # A path of two hops or more gains at least 3 radii, which often settles the other items.
+        others = (items != source) & (items != source)[:, None] & off_diagonal
+        excess = jnp.where(others, target - shortest - 3 * search.radius, 0)
+
+        def exact(_: jax.Array) -> jax.Array:
+            weights = jnp.where(off_diagonal, target + search.radius, 0)
+            return target - search.radius - _tropical.closure(weights, symmetric=True)
+
+        excess = when((jnp.max(excess) > tolerance) | (jnp.min(target) < 0), exact, excess)
         worst = locate_max(excess)
         unsettled = jnp.maximum(excess[worst], search.loss) > tolerance
         return search, worst[0], unsettled, closures + 1
@@ -278,9 +285,9 @@ def _lifted(
     than the others, and then each edge makes up all that it can.
     """
     base = jnp.maximum(target, 0)
-    deficit = -(product(product(shortest, radius - target), shortest) + base)
+    deficit = -(product(product(shortest, radius - target), shortest, True) + base)
     share = jnp.where(jnp.min(target) < 0, 1, 0.5).astype(target.dtype)
-    lift = jnp.maximum(share * jnp.maximum(deficit, deficit.T), 0)
+    lift = jnp.maximum(share * deficit, 0)
     apart = jnp.where(target > 0, 0, radius / 2)
     lifted = jnp.minimum(base + jnp.maximum(lift, apart), target + radius)
     return jnp.maximum(lifted, jnp.where(target > 0, 0, epsilon))

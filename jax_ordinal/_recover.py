@@ -124,7 +124,9 @@ def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estim
         distances = jnp.where(is_item, distances, distances[:, :1])
         distances = jnp.where(is_item[:, None], distances, distances[:1])
         distances = jnp.where(real, _projection.project(distances).metric, 0)
-    misfit = jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1))
+    misfit = jnp.sqrt(
+        mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1)
+    )
 
     error = jnp.hypot(draft.error, jnp.sqrt(mean_where((draft.distances - distances) ** 2, real)))
     diameter = jnp.max(distances)

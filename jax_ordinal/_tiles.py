@@ -42,7 +42,9 @@ class Tiling(NamedTuple):
         """The inverse of `cut`."""
         grid = tiles[self.stored].transpose(0, 2, 1, 3)
         matrix = grid.reshape(len(grid) * self.width, -1)[: self.n, : self.n]
-        return jnp.where(jnp.tri(self.n, dtype=bool), matrix.T, matrix) if self.symmetric else matrix
+        return (
+            jnp.where(jnp.tri(self.n, dtype=bool), matrix.T, matrix) if self.symmetric else matrix
+        )
 
 
 def unrolled() -> int:

@@ -13,20 +13,35 @@ from jax_ordinal._tiles import TILE_WIDTH, Tiling, padded, split, unrolled
 from jax_ordinal._vectors import lesser
 
 
-def product(a: jax.Array, b: jax.Array, depth: jax.Array | None = None) -> jax.Array:
-    """min over k of a[i, k] + b[k, j]. Terms from k = `depth` on may be left out."""
+def product(a: jax.Array, b: jax.Array, *, symmetric: bool = False) -> jax.Array:
+    """min over k of a[i, k] + b[k, j]. If that is `symmetric`, only half of it is computed."""
     (rows, inner), columns, unroll = a.shape, b.shape[1], unrolled()
-    strips, width = split(columns, 2 * TILE_WIDTH)
     steps = max(1, -(-inner // unroll))
-    left = padded(a.T, steps * unroll, rows, jnp.inf).reshape(steps, unroll, 1, rows)
-    right = padded(b, steps * unroll, strips * width, jnp.inf).reshape(steps, unroll, strips, width)
+
+    def panels(matrix: jax.Array, blocks: int, width: int) -> jax.Array:
+        return padded(matrix, steps * unroll, blocks * width, jnp.inf).reshape(
+            steps, unroll, blocks, width
+        )
+
+    if symmetric:
+        tiling = Tiling.of(rows, symmetric)
+        left, right = (panels(x, len(tiling.stored), tiling.width) for x in (a.T, b))
+    else:
+        left, right = panels(a.T, 1, rows), panels(b, *split(columns, 2 * TILE_WIDTH))
+
+    def operands(k: jax.Array | int) -> tuple[jax.Array, jax.Array]:
+        one, other = _take(left, k), _take(right, k)
+        return (one[:, tiling.rows], other[:, tiling.columns]) if symmetric else (one, other)
 
     def step(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        return _relax(*state), _take(left, k + 1), _take(right, k + 1)
+        return _relax(*state), *operands(k + 1)
 
-    start = jnp.full((strips, rows, width), jnp.inf, a.dtype), left[0], right[0]
-    tiles = repeat(steps if depth is None else -(-depth // unroll), step, start)[0]
-    return tiles.transpose(1, 0, 2).reshape(rows, strips * width)[:, :columns]
+    one, other = operands(0)
+    nothing = jnp.full((other.shape[1], one.shape[2], other.shape[2]), jnp.inf, a.dtype)
+    tiles = repeat(steps, step, (nothing, one, other))[0]
+    if symmetric:
+        return tiling.join(tiles)
+    return tiles.transpose(1, 0, 2).reshape(rows, len(tiles) * tiles.shape[2])[:, :columns]
 
 
 def closure(weights: jax.Array, *, symmetric: bool) -> jax.Array:
@@ -80,5 +95,5 @@ def _relax(tiles: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
     return lesser(tiles, terms[0])
 
 
-def _take(stack: jax.Array, k: jax.Array) -> jax.Array:
+def _take(stack: jax.Array, k: jax.Array | int) -> jax.Array:
     return lax.dynamic_index_in_dim(stack, k, keepdims=False, allow_negative_indices=False)

@@ -8,6 +8,8 @@ from jax_ordinal._loops import on_cpu
 
 # Added to a denominator that may be zero.
 TINY = 1e-30
+# Of a float32 distance, as a share of the diameter.
+ROUND_OFF = 1e-7
 
 
 def running_max(values: jax.Array) -> jax.Array:

@@ -44,7 +44,9 @@ def consensus(distances: jax.Array, window: jax.Array) -> jax.Array:
     def operands(step: jax.Array | int) -> tuple[jax.Array, jax.Array]:
         panel = lax.dynamic_index_in_dim(sides, step, keepdims=False)
         # Two absent sides must not look like a straight triple.
-        return panel[:, tiling.rows], jnp.where(panel == _NO_SIDE, 2 * _NO_SIDE, panel)[:, tiling.columns]
+        return panel[:, tiling.rows], jnp.where(panel == _NO_SIDE, 2 * _NO_SIDE, panel)[
+            :, tiling.columns
+        ]
 
     def tally(step: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         votes, left, right = state
@@ -67,7 +69,11 @@ def offset(distances: jax.Array, size: jax.Array, window: jax.Array) -> jax.Arra
     A fit to the straightest triples leans on their luckiest noise. The bulk of the straight
     triples then has this much slack: the mode next to zero.
     """
-    a, b = (fraction(lax.iota(jnp.int32, 2 * _OFFSET_PAIRS)) * size.astype(jnp.float32)).astype(jnp.int32).reshape(2, -1)
+    a, b = (
+        (fraction(lax.iota(jnp.int32, 2 * _OFFSET_PAIRS)) * size.astype(jnp.float32))
+        .astype(jnp.int32)
+        .reshape(2, -1)
+    )
     span, near = distances[a, b][:, None], jnp.minimum(distances[a], distances[b])
     slack = near - jnp.abs(jnp.maximum(distances[a], distances[b]) - span)
     slack = jnp.where(jnp.minimum(near, span) > _SHORT_SIDE, slack, jnp.nan)

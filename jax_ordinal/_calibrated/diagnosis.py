@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_ordinal._calibration import ROUND_OFF, Fit
-from jax_ordinal._link import Link
+from jax_ordinal._calibrated.fit import Fit
+from jax_ordinal._calibrated.link import Link
+from jax_ordinal._calibrated.triples import sample_pairs
 from jax_ordinal._order import Order
 from jax_ordinal._status import Doubt, first_that_holds
-from jax_ordinal._triples import sample_pairs
 from jax_ordinal._validity import real_pairs
-from jax_ordinal._vectors import TINY, matmul, mean_where, pick
+from jax_ordinal._vectors import ROUND_OFF, TINY, matmul, mean_where, pick
 
 _FEWEST_ITEMS = 6
 # With fewer items, a link can bend to fit the straightest triples of any order.
@@ -27,7 +27,8 @@ _LARGEST_RELIABLE_ERROR = 0.05
 _SLACK_TO_ERROR = 0.25
 _HEAVY_TIES = 8
 _LOOSE = 3.0
-_NEGLIGIBLE_SLACK = 5e-4
+# Divided by the number of items: less noise than this is not worth smoothing.
+_NEGLIGIBLE_SLACK = 1.0
 _BROKEN = 10.0
 _TRANSITIVITY_ITEMS = 128
 # In standard deviations of a random order.
@@ -65,7 +66,7 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
         (~found | (gaps > _FEW_GAPS), Doubt.NO_GEODESICS),
         (gaps > 0, Doubt.GAP),
     )
-    loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK
+    loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK / order.size.astype(jnp.float32)
     rises = pick(fit.link.rises(), pick(fit.cells, fit.triples))
     broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + jnp.sum(rises, axis=0))
     return Diagnosis(slack, jnp.where(order.size <= 2, 0, error), doubt, loose, broken)
@@ -77,11 +78,13 @@ def _gaps(order: Order, link: Link) -> jax.Array:
     A pair above a cut bridges it if some item's sides to both ends lie below it. With no bridge,
     adding a constant to every distance above the cut changes no triple's slack.
     """
-    n, count = len(order.ranks), min(_BRIDGES, 2 * len(link.knots))
+    n, count = len(order.ranks), min(_BRIDGES, 3 * len(link.knots))
     index = lax.iota(jnp.int32, count)
     pairs = sample_pairs(order, link, jnp.int32(count), index)
     spans = pick(order.ranks.ravel(), pairs)
-    sides = pick(order.ranks, jnp.stack([lax.div(pairs, jnp.int32(n)), lax.rem(pairs, jnp.int32(n))]))
+    sides = pick(
+        order.ranks, jnp.stack([lax.div(pairs, jnp.int32(n)), lax.rem(pairs, jnp.int32(n))])
+    )
     sides = jnp.where(sides < 0, order.top, sides)
     via = jnp.min(jnp.maximum(sides[0], sides[1]), axis=1)
 
@@ -90,7 +93,9 @@ def _gaps(order: Order, link: Link) -> jax.Array:
     repeated = jnp.any((cuts == spans) & (index < index[:, None]), axis=1)
     below, total = pick(order.starts, spans + 1), order.starts[order.top + 1]
     # The very nearest pairs have no item between them in any sample.
-    matters = (below > order.size + total // _PAIRS_PER_ONE_BELOW) & (total - below >= order.size - 1)
+    matters = (below > 3 * order.size + total // _PAIRS_PER_ONE_BELOW) & (
+        total - below >= order.size - 1
+    )
     return jnp.sum(matters & ~bridged & ~repeated & (spans < jnp.max(spans)))
 
 
@@ -123,8 +128,8 @@ def verdict(order: Order, diagnosis: Diagnosis, diameter: jax.Array) -> tuple[ja
     suspect = (suspect | (order.size < _FEWEST_TO_CONFIRM)) & (order.size >= _FEWEST_ITEMS)
     doubt = first_that_holds(
         (suspect & (score < -_SIGNIFICANT), Doubt.REVERSED),
-        (doubt != 0, doubt),
         (suspect & (score < _SIGNIFICANT) & (order.top > order.size), Doubt.NO_STRUCTURE),
+        (doubt != 0, doubt),
         (diagnosis.error > _LARGEST_RELIABLE_ERROR * diameter, Doubt.IMPRECISE),
     )
     is_open = (doubt != 0) & (doubt != int(Doubt.IMPRECISE))

@@ -61,7 +61,9 @@ def shrink(
         edge = jnp.maximum(edge, spectrum[rank - 1] ** 2 * (rank < _MAX_RANK).astype(jnp.float32))
         kept = jnp.sqrt(jnp.maximum(spectrum**2 - edge, 0))
         estimate = matmul(basis * (jnp.sign(spectrum) * kept), basis.T)
-        absorbed = jnp.sum(kept * (jnp.abs(spectrum) - kept)) / (items.astype(jnp.float32) * edge / 4 + TINY)
+        absorbed = jnp.sum(kept * (jnp.abs(spectrum) - kept)) / (
+            items.astype(jnp.float32) * edge / 4 + TINY
+        )
 
         trusted = seen
         if wild_above is not None:
@@ -78,4 +80,6 @@ def _orthonormal(vectors: jax.Array) -> jax.Array:
     """Cholesky QR, which is several times faster than Householder's."""
     vectors /= jnp.sqrt(jnp.sum(vectors**2, axis=0) + TINY)
     gram = matmul(vectors.T, vectors) + _JITTER * jnp.eye(vectors.shape[1], dtype=vectors.dtype)
-    return lax.linalg.triangular_solve(lax.linalg.cholesky(gram), vectors, lower=True, transpose_a=True)
+    return lax.linalg.triangular_solve(
+        lax.linalg.cholesky(gram), vectors, lower=True, transpose_a=True
+    )

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_ordinal._link import Link
+from jax_ordinal._calibrated.link import Link
 from jax_ordinal._loops import on_cpu, repeat
 from jax_ordinal._order import Order
 from jax_ordinal._vectors import fraction, lesser, pick

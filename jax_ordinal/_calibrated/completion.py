@@ -1,22 +1,24 @@
 """Filling in missing and saturated pairs from the triangles that they close."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_ordinal._calibrated.trial import Trial
+from jax_ordinal._calibrated.triangles import eased, triangle_bounds
 from jax_ordinal._loops import repeat
 from jax_ordinal._order import Order
-from jax_ordinal._tropical import closure, product
-from jax_ordinal._validity import is_connected
+from jax_ordinal._tropical import closure
+from jax_ordinal._validity import is_connected, real_pairs
 from jax_ordinal._vectors import TINY, mean_where, pick, totals
 
 # Bands of distance, each a factor of sqrt(2) wide, with their own blend of the two bounds.
 _BANDS = 16
-_AGREEMENT = 0.05
-_BEYOND = 1.1
-_PINNED = 2e-3
+# As shares of the room between the bounds, of the farthest observed pair, and of the upper bound.
+_AGREEMENT, _BEYOND, _PINNED = 0.05, 1.1, 2e-3
+_EASINGS = 2
+# The rows of two duplicates differ by at most this many errors.
+_TWIN_ERRORS = 2
 
 
 def saturated(order: Order) -> jax.Array:
@@ -30,7 +32,26 @@ def saturated(order: Order) -> jax.Array:
     return stands_out & is_connected((order.ranks >= 0) & (order.ranks < order.top), order.size)
 
 
-def complete(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
+@jax.jit
+def completed(order: Order, kept: Order, trial: Trial) -> Trial:
+    """Fill in the pairs that are missing, set aside as wild, or saturated and so not `kept`."""
+    real = real_pairs(order)
+    known = jnp.where(jnp.eye(len(real), dtype=bool), 0, trial.distances)
+    unknown = real & jnp.isnan(known)
+    # Beyond a single rank, every missing pair is far.
+    far = unknown & ((order.ranks > kept.top) | (kept.top == 1))
+    distances, guess_error = _filled(known, far)
+    distances = jnp.where(far, jnp.maximum(distances, trial.link.levels[-1]), distances)
+    distances = repeat(_EASINGS, lambda _, d: jnp.where(unknown, eased(d), d), distances)
+    share = mean_where(unknown.astype(jnp.float32), real)
+    error = jnp.hypot(trial.diagnosis.error, guess_error * jnp.sqrt(share))
+    return trial._replace(
+        distances=_with_duplicates_merged(order, distances, _TWIN_ERRORS * error),
+        diagnosis=trial.diagnosis._replace(error=error),
+    )
+
+
+def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Fill the NaN entries of a symmetric matrix with a zero diagonal; also their rms error.
 
     Each pair lies between its shortest detour and its longest extension. The observed pairs, each
@@ -46,7 +67,7 @@ def complete(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
         extension, upper = bounds
         pinned = upper - jnp.maximum(extension, extension.T) < _PINNED * upper
         sides = jnp.where(observed, known, jnp.where(pinned & ~diagonal, upper, jnp.nan))
-        extension, detour = _triangle_bounds(sides)
+        extension, detour = triangle_bounds(sides)
         return extension, jnp.where(observed, detour, paths)
 
     extension, upper = repeat(2, tighten, (jnp.zeros_like(paths), paths))
@@ -69,40 +90,17 @@ def complete(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
     hops = jnp.where(jnp.isfinite(paths), paths / jnp.nanmax(known), 0)
     error = jnp.sqrt(miss * mean_where(jnp.maximum(hops, 1) ** 2, jnp.isnan(known) & (hops > 0)))
     guess = jnp.where(far | (hops > _BEYOND), upper, upper - drop)
+    guess = jnp.where(jnp.isfinite(guess), guess, jnp.nan)  # padding has no path
     return jnp.where(jnp.isnan(known), guess, known), error
 
 
-def _triangle_bounds(sides: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """For (a, b): the most that d(a, z) exceeds d(b, z), and the least of their sums.
-
-    `sides` has a row for each z that may serve, and NaN for an unknown side.
-    """
-    edges = jnp.where(jnp.isnan(sides), jnp.inf, sides)
-    return -product(jnp.where(jnp.isnan(sides), jnp.inf, -sides).T, edges), product(edges.T, edges)
-
-
-def _breaches(distances: jax.Array, sides: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """By how much each pair is too short, and too long, for its triangles."""
-    extension, detour = _triangle_bounds(sides)
-    too_short = jnp.maximum(extension, extension.T) - distances
-    return jnp.maximum(too_short, 0), jnp.maximum(distances - detour, 0)
-
-
-def eased(distances: jax.Array) -> jax.Array:
-    """Move each pair that breaks a triangle half way to mending it. NaN stays NaN."""
-    too_short, too_long = _breaches(distances, distances)
-    return distances + (too_short - too_long) / 2
-
-
-def outvoted(
-    distances: jax.Array, trusted: jax.Array, suspected: jax.Array, tolerance: jax.Array
-) -> jax.Array:
-    """The pairs that break triangles whose other sides are `trusted`.
-
-    A wrong pair breaks many triangles, while each of their other sides breaks just one. So a pair
-    that is not already `suspected` must break one with an odd item and one with an even item.
-    """
-    n, sides = len(distances), jnp.where(trusted, distances, jnp.nan)
-    halves = jnp.pad(sides, ((0, n % 2), (0, 0)), constant_values=jnp.nan).reshape(-1, 2, n)
-    odd, even = jnp.maximum(*lax.map(partial(_breaches, distances), halves.transpose(1, 0, 2)))
-    return jnp.where(suspected, jnp.maximum(odd, even), jnp.minimum(odd, even)) > tolerance
+def _with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.Array) -> jax.Array:
+    """Give a duplicate its first twin's row, unless the rows show that only noise made it one."""
+    zero, apart = order.ranks == 0, order.ranks > 0
+    twin = lax.argmax(zero, 1, jnp.int32)
+    # Rounding to zero is not transitive, as duplication is.
+    transitive = ~jnp.any((zero & apart[twin]) | (zero[twin] & apart), axis=1)
+    difference = mean_where((distances - distances[twin]) ** 2, real_pairs(order), 1)
+    is_twin = transitive & (difference <= tolerance**2)
+    twin = jnp.where(is_twin, twin, lax.iota(jnp.int32, len(twin)))
+    return distances[twin[twin]][:, twin[twin]]

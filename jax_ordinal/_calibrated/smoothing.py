@@ -7,41 +7,27 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import ndtri
 
-from jax_ordinal._calibration import Fit, calibrate
-from jax_ordinal._completion import eased
-from jax_ordinal._consensus import consensus, offset
-from jax_ordinal._keys import Keys, absent, coincident, to_keys
-from jax_ordinal._link import table
+from jax_ordinal._calibrated.consensus import consensus, offset
+from jax_ordinal._calibrated.fit import Fit
+from jax_ordinal._calibrated.link import table
+from jax_ordinal._calibrated.near_paths import with_near_paths
+from jax_ordinal._calibrated.residuals import Noise, with_detail
+from jax_ordinal._calibrated.screening import Screening
+from jax_ordinal._calibrated.spectral import LowRank, shrink
+from jax_ordinal._calibrated.triangles import eased
+from jax_ordinal._calibrated.triples import looked_up
 from jax_ordinal._loops import repeat
-from jax_ordinal._near_paths import with_near_paths
-from jax_ordinal._order import Order, order_of
-from jax_ordinal._residuals import Noise, wild_entries, with_detail
-from jax_ordinal._spectral import LowRank, shrink, unfitted
-from jax_ordinal._triples import looked_up
+from jax_ordinal._order import Order
 from jax_ordinal._validity import real_pairs
 from jax_ordinal._vectors import TINY, fraction, mean_where, pair_fractions, pick
 
-_SCREENING_STEPS = 6
 _REFINING_STEPS = 4
-# Normal scores stop at this quantile, so that the extreme ranks do not look wild.
-_TAIL = 0.01
-# Smoothing blurs the pairs below this normal score so much that they cannot be judged wild.
-_NEAR_SCORE = -1.0
-_EASINGS = 3
 _HELD_OUT = 0.03
 _QUANTILES = 8192
 # The windows of successive consensus steps, in estimated errors.
 _WINDOWS = (3.0, 2.5, 2.0, 2.0)
-_DETAIL = True
-
-
-class Screening(NamedTuple):
-    """A first smoothing, of the ranks' normal scores."""
-
-    shares: jax.Array  # of the observed pairs that are nearer than each
-    low_rank: LowRank
-    wild: jax.Array
-    blurred: jax.Array  # near pairs, which may only seem wild
+# The projection lifts every side of a broken triangle, so it should find few.
+_EASINGS = 3
 
 
 class Smoothing(NamedTuple):
@@ -50,46 +36,20 @@ class Smoothing(NamedTuple):
     distances: jax.Array
     noise: jax.Array  # rms, of the observed values
     error: jax.Array  # rms, of what is left of it
-    slack: jax.Array  # typical, after the first smoothing
     path_share: jax.Array
 
 
 @jax.jit
-def screen(order: Order) -> Screening:
-    """Smooth the ranks robustly, and mark the pairs that stand out."""
-    seen = real_pairs(order) & (order.ranks >= 0)
-    ends = order.starts.astype(jnp.float32)
-    middles = ((ends[:-1] + ends[1:]) / 2 - 1) / jnp.maximum(ends[order.top + 1] - 1, 1)
-    shares = jnp.clip(pick(middles, jnp.maximum(order.ranks, 0)), 0, 1)
-    scores = jnp.where(seen, ndtri(_TAIL + (1 - 2 * _TAIL) * shares), 0)
-    low_rank = shrink(scores, seen, unfitted(jnp.zeros_like(scores), seen), _SCREENING_STEPS, _NEAR_SCORE)
-    blurred = jnp.maximum(scores, low_rank.estimate) < _NEAR_SCORE
-    return Screening(shares, low_rank, wild_entries(scores, low_rank.estimate, seen), blurred)
+def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit: Fit) -> Smoothing:
+    """Put the observed values on the scale of distance, then smooth them there.
 
-
-def reranked(order: Order, values: jax.Array, kept: jax.Array) -> Order:
-    """The order of new symmetric `values` for the `kept` pairs."""
-    return order_of(_keys(order, values, kept), values.dtype, False)
-
-
-@jax.jit
-def _keys(order: Order, values: jax.Array, kept: jax.Array) -> Keys:
-    keys = to_keys(values, False)
-    keys = jnp.where(kept & real_pairs(order), keys, absent(keys))
-    zero = jnp.eye(len(keys), dtype=bool) | (kept & (order.ranks == 0) & (values == 0))
-    return Keys(jnp.where(zero, coincident(keys), keys), jnp.int32(0), order.size, order.status, jnp.int32(0))
-
-
-def smooth(order: Order, screening: Screening, raw: jax.Array) -> tuple[Smoothing, Order, Fit]:
-    """Denoise. Also gives the order and the fit of the first smoothing, for diagnosis."""
-    first = reranked(order, screening.low_rank.estimate, order.ranks >= 0).ordinal()
-    fit = calibrate(first, jnp.bool_(True))
-    return _refine(order, screening, raw, first, fit), first, fit
-
-
-@jax.jit
-def _refine(order: Order, screening: Screening, raw: jax.Array, first: Order, fit: Fit) -> Smoothing:
-    """Put the observed values on the scale of distance, then smooth them there."""
+    Args:
+        order: The observed order.
+        screening: Its first smoothing.
+        raw: The distances of the best fit without smoothing.
+        first: The order of the first smoothing.
+        fit: The fit of `first`.
+    """
     observed = real_pairs(order) & (order.ranks >= 0)
     seen, low_rank = observed & (screening.blurred | ~screening.wild), screening.low_rank
     link = table(fit.link, fit.cells)
@@ -116,11 +76,11 @@ def _refine(order: Order, screening: Screening, raw: jax.Array, first: Order, fi
     estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
     windows = jnp.asarray(_WINDOWS, jnp.float32) * error
     estimate = repeat(len(_WINDOWS), lambda k, d: consensus(d, windows[k]), estimate)
-    if _DETAIL:
-        estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
+    # Where the observed values are the more precise, as near pairs often are, they have a say again.
+    estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
     estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit.scale, level)
     estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
-    return Smoothing(estimate, level, jnp.hypot(error, share * apart), fit.scale, share)
+    return Smoothing(estimate, level, jnp.hypot(error, share * apart), share)
 
 
 def _quantiles(order: Order, link: jax.Array) -> jax.Array:
@@ -146,7 +106,9 @@ def _carried_over(scores: jax.Array, distances: jax.Array, observed: jax.Array) 
     return jnp.where(observed, distances, mean_where(distances, observed) + slope * centred)
 
 
-def _shrunk(values: jax.Array, seen: jax.Array, start: LowRank) -> tuple[jax.Array, Noise, jax.Array]:
+def _shrunk(
+    values: jax.Array, seen: jax.Array, start: LowRank
+) -> tuple[jax.Array, Noise, jax.Array]:
     """A blend of two low-rank estimates, the noise, and the share of it that they keep.
 
     Trees are of low rank in the distances, and smooth surfaces in their squares. Held-out pairs

@@ -43,15 +43,19 @@ def with_near_paths(
     def rescaled(other: jax.Array) -> jax.Array:
         return other * mean_where(other * distances, seen) / (mean_where(other**2, seen) + TINY)
 
-    edges = jnp.where(seen, distances + rescaled(jnp.where(jnp.isnan(raw), distances, raw)), jnp.inf)
+    edges = jnp.where(
+        seen, distances + rescaled(jnp.where(jnp.isnan(raw), distances, raw)), jnp.inf
+    )
     radius = -lax.top_k(-edges, min(_NEIGHBOURS, n))[0][:, -1]
     near = seen & (edges <= jnp.maximum(radius, radius[:, None]))
     # A pair with no item between its ends is the only way across a void.
     powers = (edges / (2 * mean_where(edges, seen) + TINY)) ** _POWER
-    bridges = product(powers, powers) > powers
+    bridges = product(powers, powers, symmetric=True) > powers
     half = pair_fractions(n) < 0.5
     # The second and third share no near edge, so their gap shows the paths' own error.
-    graphs = jnp.stack([near | bridges, (near & half) | (bridges & ~near), near & ~half, near | bridges])
+    graphs = jnp.stack(
+        [near | bridges, (near & half) | (bridges & ~near), near & ~half, near | bridges]
+    )
     charges = jnp.array([0, 0, 0, _HOP_CHARGE], jnp.float32) * mean_where(edges, near)
 
     def paths_on(graph: tuple[jax.Array, jax.Array]) -> jax.Array:
@@ -64,11 +68,8 @@ def with_near_paths(
     share = _ramp(apart / (own + TINY), *_DISAGREEMENT)
     share *= _ramp(slack / (own + TINY), *_SLACK_TO_PATH_ERROR)
     share *= _ramp(slack / (noise + TINY), *_SLACK_TO_NOISE)
-    if DEBUG: jax.debug.callback(lambda *a: DEBUG.update(zip(('apart','own','paths','direct'),a)), apart, own, charged, distances)
     return jnp.where(seen, distances + share * (charged - distances), distances), share, apart
 
 
 def _ramp(x: jax.Array, start: float, end: float) -> jax.Array:
     return jnp.clip((x - start) / (end - start), 0, 1)
-
-DEBUG = {}

@@ -30,6 +30,10 @@ class Link(NamedTuple):
         """The distance from each knot to the next."""
         return self.levels[1:] - self.levels[:-1]
 
+    def grown(self, count: int) -> "Link":
+        """The same link, with spare knots up to `count`."""
+        return Link(*(jnp.pad(x, (0, count - len(x)), mode="edge") for x in self))
+
     def wander(self) -> jax.Array:
         """The variance, in each cell, of a Brownian link about its best straight line."""
         widths = jnp.maximum(self.widths(), 1)
