@@ -19,7 +19,7 @@ from jax_ordinal._keys import Keys, keys_of, value_type
 from jax_ordinal._loops import on_cpu
 from jax_ordinal._memory import capacity, require
 from jax_ordinal._order import BYTES_AN_ENTRY, Order, order_of, rank
-from jax_ordinal._recover import Options, solve, with_values
+from jax_ordinal._recover import Options, solve, solve_if_clean, with_values
 
 # The share of a device's memory that the chunks in flight may take by default.
 _BUDGET = 1 / 16
@@ -29,8 +29,8 @@ _MOST_FIT_BYTES = 2**26
 # A CPU's chunk is long enough to hide the dispatch, and small enough to stay in its cache.
 _CPU_CHUNK_MEMBERS = 32
 _CPU_CHUNK_ENTRIES = 2**18
-# Fewer members do not repay compiling the stages that `recover` skips when it can see the data.
-_FEWEST_TO_TRACE = 512
+# Fewer members run one by one, on the programs that `recover` has compiled.
+_FEWEST_TO_TRACE = 64
 
 # A matrix or a condensed vector with its size, or an order; or a batch of either.
 Dataset = tuple[Any, Any] | Order
@@ -139,11 +139,28 @@ class Runner:
         if self.mesh:
             return _recover_on_mesh(chunk, self.recipe, self.mesh)
         orders = chunk if isinstance(chunk, Order) else _rank_chunk(chunk, self.recipe)
-        if member_count(orders) > 1:
-            return with_values(_solve_all(orders.ordinal(), self.recipe.options, None), orders)
-        order = jax.tree.map(lambda x: np.asarray(x)[0, ...], orders)
-        estimate = with_values(solve(jax.device_put(order.ordinal()), self.recipe.options), order)
-        return jax.tree.map(lambda x: np.asarray(x)[None], estimate)
+        return with_values(_solve_chunk(orders.ordinal(), self.recipe.options), orders)
+
+
+def _solve_chunk(orders: Order, options: Options) -> Estimate:
+    """One program for the clean members. The others need stages that it leaves out."""
+
+    def solved_alone(member: int) -> Estimate:
+        order = jax.tree.map(lambda x: np.asarray(x)[member, ...], orders)
+        return solve(jax.device_put(order), options)
+
+    if member_count(orders) == 1:
+        return jax.tree.map(lambda x: np.asarray(x)[None], solved_alone(0))
+    estimates, unfinished = _solve_clean(orders, options)
+    if not on_cpu():
+        return _solve_all(orders, options, None) if np.any(unfinished) else estimates
+    estimates = jax.tree.map(np.array, estimates)
+    for member in np.flatnonzero(unfinished).tolist():
+        for whole, part in zip(
+            *map(jax.tree.leaves, (estimates, solved_alone(member))), strict=True
+        ):
+            whole[member] = part
+    return estimates
 
 
 def _working_bytes(n: int, members: int) -> int:
@@ -176,6 +193,11 @@ def _all_keys(chunk: tuple[Any, Any], recipe: Recipe) -> Keys:
 @partial(jax.jit, static_argnums=(1, 2))
 def _rank_all(chunk: Dataset, recipe: Recipe, mesh: Mesh) -> Order:
     return map_members(recipe.rank, chunk, None, mesh)
+
+
+@partial(jax.jit, static_argnums=1)
+def _solve_clean(orders: Order, options: Options) -> tuple[Estimate, jax.Array]:
+    return map_members(partial(solve_if_clean, options=options), orders, None, None)
 
 
 @partial(jax.jit, static_argnums=(1, 2))

@@ -40,11 +40,28 @@ def when(needed: jax.Array, step: Callable[[State], State], state: State) -> Sta
     """`step(state)` if `needed`, else `state`.
 
     Eagerly, a step that is not needed is not compiled. Under `vmap` it runs only if some member
-    needs it, where `lax.cond` would always run it.
+    needs it, where a plain `lax.cond` would always run it. (A loop of zero or one trips does not
+    serve: XLA hoists the work out of it.)
     """
     if is_concrete(needed):
         return step(state) if needed else state
-    return repeat(needed.astype(jnp.int32), lambda _, state: step(state), state)
+    state = _varying_like(lambda s: (needed, step(s)), state)
+
+    def stepped(state: State) -> State:
+        return jax.tree.map(lambda new, old: jnp.where(needed, new, old), step(state), state)
+
+    return lax.cond(_in_any_member(needed), stepped, lambda state: state, state)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_member(flag: jax.Array) -> jax.Array:
+    return flag
+
+
+@_in_any_member.def_vmap
+def _over_members(size: int, batched: Any, flags: jax.Array) -> tuple[jax.Array, bool]:
+    """One flag for the whole batch, so that `lax.cond` stays a branch."""
+    return _in_any_member(jnp.any(flags)), False
 
 
 def staged_while(

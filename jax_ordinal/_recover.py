@@ -1,6 +1,7 @@
 """From an order to an estimate."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from jax_ordinal import _projection
 from jax_ordinal._calibrated import calibrated_draft
 from jax_ordinal._draft import Draft
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._loops import is_concrete
+from jax_ordinal._loops import is_concrete, when
 from jax_ordinal._order import Order, complete_keys, rank
 from jax_ordinal._paper import midpoints_draft
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
@@ -96,13 +97,24 @@ def refuse(order: Order, status: Status) -> None:
     )
 
 
-def solve(order: Order, options: Options) -> Estimate:
+def solve(order: Order, options: Options, when: Callable[..., Any] = when) -> Estimate:
     """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
     if options.method == "midpoints":
         draft = midpoints_draft(order)
     else:
-        draft = calibrated_draft(order, options.denoise)
+        draft = calibrated_draft(order, options.denoise, when)
     return _finish(order, draft, options.project, options.method == "calibrated")
+
+
+def solve_if_clean(order: Order, options: Options) -> tuple[Estimate, jax.Array]:
+    """`solve` without its optional stages, which are slow to compile, and whether one was due."""
+    due = [jnp.bool_(False)]
+
+    def skip(needed: jax.Array, _: Any, state: Any) -> Any:
+        due.append(needed)
+        return state
+
+    return solve(order, options, skip), jnp.any(jnp.stack(due))
 
 
 def with_values(estimate: Estimate, order: Order) -> Estimate:

@@ -12,6 +12,9 @@ from jax_ordinal._loops import on_cpu
 TILE_WIDTH = 128
 _VECTOR_WIDTH = 16
 
+# The tiles, and the left and right operands of their next update.
+TileState = tuple[jax.Array, jax.Array, jax.Array]
+
 
 class Tiling(NamedTuple):
     """The tiles of an (n, n) matrix: all of them, or those on and above the diagonal."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._loops import repeat
-from jax_ordinal._tiles import TILE_WIDTH, Tiling, padded, split, unrolled
+from jax_ordinal._tiles import TILE_WIDTH, TileState, Tiling, padded, split, unrolled
 from jax_ordinal._vectors import lesser
 
 
@@ -33,7 +33,7 @@ def product(a: jax.Array, b: jax.Array, *, symmetric: bool = False) -> jax.Array
         one, other = _take(left, k), _take(right, k)
         return (one[:, tiling.rows], other[:, tiling.columns]) if symmetric else (one, other)
 
-    def step(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def step(k: jax.Array, state: TileState) -> TileState:
         return _relax(*state), *operands(k + 1)
 
     one, other = operands(0)
@@ -68,7 +68,7 @@ def closure(weights: jax.Array, *, symmetric: bool) -> jax.Array:
         inward = outward if symmetric else down[:, _take(jnp.asarray(tiling.stored.T), block)]
         return inward[:, tiling.rows], outward[:, tiling.columns]
 
-    def step(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def step(k: jax.Array, state: TileState) -> TileState:
         tiles = _relax(*state)
         return tiles, *operands(tiles, k)
 

@@ -111,3 +111,21 @@ def symmetric(values):
 
 def padded(d, n, fill=np.nan):
     return np.pad(d, (0, n - len(d)), constant_values=fill)
+
+
+def errors(estimate, truth):
+    """The rms and the largest error after the best rescaling, as fractions of the diameter."""
+    pairs = np.triu_indices(len(truth), 1)
+    estimate, truth = np.asarray(estimate, float)[pairs], np.asarray(truth, float)[pairs]
+    gap = (estimate * (estimate @ truth) / (estimate @ estimate) - truth) / truth.max()
+    return np.sqrt(np.mean(gap**2)), np.abs(gap).max()
+
+
+def sampled(space, n, seed=0, **options):
+    """The true distances of a sample of one of the package's spaces, with diameter 1."""
+    import jax
+
+    import jax_ordinal as jo
+
+    sample = getattr(jo.spaces, space)(jax.random.key(seed), n, **options)
+    return np.asarray(sample.distances, float) / float(sample.distances.max())

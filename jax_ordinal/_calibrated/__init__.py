@@ -1,5 +1,6 @@
 """The default method: calibrate the order, clean it if that proves it noisy, and fill its gaps."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,11 +11,8 @@ from jax_ordinal._calibrated.cleaning import cleaned
 from jax_ordinal._calibrated.completion import completed, saturated
 from jax_ordinal._calibrated.diagnosis import diagnose, verdict
 from jax_ordinal._calibrated.fit import Fit, calibrate, is_tied, usual_knots
-from jax_ordinal._calibrated.link import table
-from jax_ordinal._calibrated.trial import Trial
-from jax_ordinal._calibrated.triples import looked_up
+from jax_ordinal._calibrated.trial import Trial, linked_ranks
 from jax_ordinal._draft import Draft
-from jax_ordinal._loops import when
 from jax_ordinal._order import MISSING, Order
 from jax_ordinal._status import Doubt, Status, first_that_holds
 from jax_ordinal._validity import is_connected, real_pairs
@@ -25,8 +23,8 @@ _FEWEST_TO_DENOISE = 12
 _KNOTS_AN_ITEM, _MOST_KNOTS = 6, 1536
 
 
-def calibrated_draft(order: Order, denoise: bool | str) -> Draft:
-    """Each stage compiles on its own, so that clean data never waits for the noisy ones."""
+def calibrated_draft(order: Order, denoise: bool | str, when: Callable[..., Trial]) -> Draft:
+    """The calibrated distances. Stages that clean data does not need go through `when`."""
     n = len(order.ranks)
     room = max(min(_KNOTS_AN_ITEM * n, _MOST_KNOTS), 32)
     kept, needs_room = _prepared(order, bool(denoise), room)
@@ -54,7 +52,7 @@ def _prepared(order: Order, denoise: bool, room: int) -> tuple[Order, jax.Array]
 
 @partial(jax.jit, static_argnums=2)
 def _plain_trial(order: Order, fit: Fit, room: int) -> Trial:
-    linked = looked_up(table(fit.link, fit.cells), order.ranks)
+    linked = linked_ranks(order, fit.link)
     link = fit.link.grown(max(room, int(usual_knots(len(order.ranks)))))
     return Trial(linked, linked, link, diagnose(order, fit), jnp.bool_(False))
 

@@ -21,11 +21,11 @@ _TAMING_ROUNDS = 3
 # A wild pair breaks a triangle by this many errors, plus this share of the diameter.
 _WILD_ERRORS, _LEAST_WILD = 4.0, 2e-3
 # The noise that smoothing finds, as a multiple of the slack after it and before it.
-_LEAST_NOISE, _MOST_NOISE = 0.4, 2.2
+_LEAST_NOISE, _MOST_NOISE = 0.33, 2.2
 # Divided by the number of items, this adds to the least noise: few items hide fine structure.
-_ITEMS_TO_RESOLVE = 30
+_ITEMS_TO_RESOLVE = 25
 # The slack before smoothing must be at least this share of the slack after it.
-_LEAST_SLACK_BEFORE = 0.8
+_TIGHTER = 0.8
 
 
 class _Taming(NamedTuple):
@@ -101,8 +101,9 @@ def _smoothed(
 
     # What smoothing removes may be fine structure. It is noise if it loosened the plain fit, and
     # it matters if it is large beside the slack that is left.
-    is_noise = smoothing.noise < _MOST_NOISE * before.slack
-    is_noise &= before.slack > _LEAST_SLACK_BEFORE * fit.scale
     least = _LEAST_NOISE + _ITEMS_TO_RESOLVE / order.size.astype(jnp.float32)
-    matters = (smoothing.noise > least * fit.scale) | (smoothing.path_share > 0)
-    return plain.unless(forced | (is_noise & matters), trial)
+    is_noisy = (least * fit.scale < smoothing.noise) & (_TIGHTER * fit.scale < before.slack)
+    # Paths mend what smoothing cannot, so they need not tighten the triples.
+    is_warped = (smoothing.path_share > 0.5) & (_TIGHTER / 2 * fit.scale < before.slack)
+    gains = (is_noisy | is_warped) & (smoothing.noise < _MOST_NOISE * before.slack)
+    return plain.unless(forced | gains, trial)

@@ -6,7 +6,7 @@ import numpy as np
 from jax import lax
 
 from jax_ordinal._loops import repeat
-from jax_ordinal._tiles import Tiling, padded
+from jax_ordinal._tiles import TileState, Tiling, padded
 from jax_ordinal._vectors import TINY, fraction
 
 # One int32 holds a pair's count of votes above their sum, so that one fused loop gives both.
@@ -48,7 +48,7 @@ def consensus(distances: jax.Array, window: jax.Array) -> jax.Array:
             :, tiling.columns
         ]
 
-    def tally(step: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def tally(step: jax.Array, state: TileState) -> TileState:
         votes, left, right = state
         for k, limit in enumerate(_TAPER):
             a, b = left[k, :, :, None], right[k, :, None, :]

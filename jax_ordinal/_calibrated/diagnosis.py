@@ -67,8 +67,7 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
         (gaps > 0, Doubt.GAP),
     )
     loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK / order.size.astype(jnp.float32)
-    rises = pick(fit.link.rises(), pick(fit.cells, fit.triples))
-    broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + jnp.sum(rises, axis=0))
+    broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + fit.leeway)
     return Diagnosis(slack, jnp.where(order.size <= 2, 0, error), doubt, loose, broken)
 
 

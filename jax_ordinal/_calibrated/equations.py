@@ -52,19 +52,26 @@ def correction(count: int, pairs: int, problem: Problem) -> jax.Array:
     """
     knots, coefficients = (x[:, :, :pairs] for x in problem.equations)
     weighted = coefficients * problem.weights[:, :pairs]
-    # The factorisation averages the two triangles, so half of the products suffice, doubled.
-    row, column = np.tril_indices(len(knots))
-    twice = np.where(row == column, 1, 2).astype(np.float32)[:, None, None]
-    products = twice * weighted[row] * coefficients[column]
-    gram = totals(knots[row] * count + knots[column], products, count**2).reshape(count, count)
     gradient = totals(knots, weighted * problem.slack[:, :pairs], count)
     held = totals(knots[::3], coefficients[::3], count)
 
-    stiffness = jnp.pad(problem.stiffness[: count - 1], 1)
-    index = lax.iota(jnp.int32, count)
-    diagonal = (stiffness[1:] + stiffness[:-1] + jnp.diagonal(gram)) * (1 + _DAMPING) + ROUND_OFF
-    gram -= jnp.where((index[:, None] == index + 1) & (index > 0), 2 * stiffness[1:], 0)
-    factor = lax.linalg.cholesky(jnp.where(index[:, None] == index, diagonal, gram))
+    # Only the triangle that the factorisation reads is filled, and in the layout that it wants.
+    first, second = np.tril_indices(len(knots))
+    low, high = jnp.minimum(knots[first], knots[second]), jnp.maximum(knots[first], knots[second])
+    on_diagonal = np.where(first == second, 1 + _DAMPING, 2).astype(np.float32)[:, None, None]
+    products = weighted[first] * coefficients[second] * jnp.where(low == high, on_diagonal, 1)
+    gram = totals(low * count + high, products, count**2)
+    springs = jnp.pad(problem.stiffness[: count - 1], 1)
+    diagonal = np.arange(count, dtype=np.int32) * (count + 1)
+    gram = gram.at[np.concatenate([diagonal, diagonal[1:-1] + 1])].add(
+        jnp.concatenate(
+            [(springs[1:] + springs[:-1]) * (1 + _DAMPING) + ROUND_OFF, -springs[2:-1]]
+        ),
+        unique_indices=True,
+        mode="promise_in_bounds",
+        wrap_negative_indices=False,
+    )
+    factor = lax.linalg.cholesky(gram.reshape(count, count).T, symmetrize_input=False)
     free, pull = cho_solve((factor, True), jnp.stack([gradient, held], axis=1)).T
     change = pull * jnp.sum(held * free) / (jnp.sum(held * pull) + TINY) - free
     return jnp.pad(change, (0, len(problem.stiffness) + 1 - count))

@@ -16,10 +16,10 @@ from jax import lax
 from jax_ordinal._calibrated.equations import Equations, Problem, correction
 from jax_ordinal._calibrated.link import (
     Link,
-    cells_of_ranks,
     first_knots,
     monotone,
     next_knots,
+    on_knots,
     table,
 )
 from jax_ordinal._calibrated.triples import sample_pairs, straightest_triples
@@ -37,11 +37,11 @@ from jax_ordinal._vectors import fraction, pick
 _COARSE_SWEEPS, _FINE_SWEEPS = 5, 3
 _REWEIGHTINGS = 3
 _COARSE_KNOTS = 32
-_COARSE_PAIRS = 512
-_PAIRS_A_KNOT = 4
+_COARSE_PAIRS = 384
+_PAIRS_A_KNOT = 3
 # Knots by number of items, interpolated. They bring the link's wander down to the slack that the
 # items allow, except that up to 64 items, where batches are common, speed counts for more.
-_ITEMS, _KNOTS = (0, 8, 64, 96, 160), (8, 8, 64, 352, 768)
+_ITEMS, _KNOTS = (0, 8, 64, 96, 160), (8, 8, 64, 352, 680)
 # The margin of the search for triples, in typical slacks.
 _MARGIN, _NOISY_MARGIN = 1.0, 3.0
 
@@ -50,9 +50,9 @@ class Fit(NamedTuple):
     """A link of top level 1, and the triples that it was last fitted to."""
 
     link: Link
-    cells: jax.Array  # the link's cell for each rank
     triples: jax.Array  # ranks, shape (3, 2, pairs); zeros where none was found
     slack: jax.Array  # short + middle - long, shape (2, pairs)
+    leeway: jax.Array  # the sum of the rises of the three sides' cells, likewise
     scale: jax.Array  # the typical size of the slack
 
 
@@ -65,7 +65,7 @@ def usual_knots(items: Any) -> Any:
 
 def is_tied(order: Order) -> jax.Array:
     """Whether ties are the rule. Repeated equations can then fix a knot for every rank."""
-    return order.starts[order.top + 1] > 2 * order.top + order.size
+    return order.starts[order.top + 1] > order.top + order.top // 2 + 2
 
 
 @partial(jax.jit, static_argnames="room")
@@ -83,8 +83,8 @@ def calibrate(order: Order, noisy: jax.Array, room: int = _COARSE_KNOTS) -> Fit:
     mid_ranks = (pick(order.starts, knots) + pick(order.starts, knots + 1) - 1).astype(jnp.float32)
     start = Fit(
         Link(knots, jnp.where(knots > 0, mid_ranks / jnp.maximum(mid_ranks[-1], 1), 0)),
-        cells_of_ranks(knots, len(order.pairs)),
         jnp.zeros((3, 2, _PAIRS_A_KNOT * count), jnp.int32),
+        jnp.zeros((2, _PAIRS_A_KNOT * count), jnp.float32),
         jnp.zeros((2, _PAIRS_A_KNOT * count), jnp.float32),
         jnp.float32(1 / _COARSE_KNOTS),
     )
@@ -102,9 +102,9 @@ def _sweep(
     used = _PAIRS_A_KNOT * jnp.maximum(fine_knots, _COARSE_KNOTS)
     used = jnp.where(coarse, jnp.minimum(used, _COARSE_PAIRS), used)
 
-    distance = table(fit.link, fit.cells)
     knots = next_knots(fit.link, live, fraction(number))
-    link, cells = Link(knots, pick(distance, knots)), cells_of_ranks(knots, len(distance))
+    link = on_knots(fit.link, knots)
+    distance, cells = table(link, len(order.pairs))
     pairs = sample_pairs(order, link, used, slots + (number << 16))
     margin = jnp.where(noisy, _NOISY_MARGIN * fit.scale, _MARGIN * fit.scale)
     triples = straightest_triples(order.ranks, distance, pairs, used, margin)
@@ -127,7 +127,8 @@ def _sweep(
 
     link = _tidied(Link(knots, repeat(_REWEIGHTINGS, reweighted, link.levels)), link)
     slack = equations.slack(link.levels)
-    return Fit(link, cells, triples, slack, typical(slack, found))
+    leeway = jnp.sum(pick(link.rises(), equations.knots[:3]), axis=0)
+    return Fit(link, triples, slack, leeway, typical(slack, found))
 
 
 def _tidied(link: Link, before: Link) -> Link:

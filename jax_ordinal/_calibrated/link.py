@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jax_ordinal._loops import on_cpu
 from jax_ordinal._vectors import TINY, pick, running_max, running_sum, totals
 
 # The shares of the knots that follow rise, roughness, rank and nearness to an end.
-_SHARES = (0.5, 0.2, 0.1, 0.2)
+_SHARES = (0.45, 0.3, 0.05, 0.2)
 # About this many ranks at each end get a knot each.
 _END_RANKS = 6
 _REGRESSION_KNOTS = 48
@@ -51,11 +52,31 @@ def position(knots: jax.Array, cell: jax.Array, ranks: jax.Array) -> jax.Array:
     return (ranks - start).astype(jnp.float32) / jnp.maximum(end - start, 1).astype(jnp.float32)
 
 
-def table(link: Link, cells: jax.Array) -> jax.Array:
-    """The distance for each rank."""
-    past = jnp.minimum(lax.iota(jnp.int32, len(cells)), link.knots[-1]) - pick(link.knots, cells)
-    slopes = link.rises() / jnp.maximum(link.widths(), 1)
-    return pick(link.levels, cells) + past.astype(jnp.float32) * pick(slopes, cells)
+def table(link: Link, length: int) -> tuple[jax.Array, jax.Array]:
+    """The distance and the cell of each rank below `length`."""
+    ranks = lax.iota(jnp.int32, length)
+    if not on_cpu():
+        cells = cells_of_ranks(link.knots, length)
+        return _level(link, cells, ranks), cells
+    ends = link.knots.at[-1].set(length)[1:]
+
+    # One walk along the ranks is several times faster on a CPU than the gathers above.
+    def step(cell: jax.Array, rank: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        cell += (rank > pick(ends, cell)).astype(jnp.int32)
+        return cell, (_level(link, cell, rank), cell)
+
+    return lax.scan(step, jnp.zeros_like(link.knots[0]), ranks)[1]
+
+
+def on_knots(link: Link, knots: jax.Array) -> Link:
+    """The link sampled at other knots."""
+    cells = jnp.searchsorted(link.knots[1:-1], knots).astype(jnp.int32)
+    return Link(knots, _level(link, cells, knots))
+
+
+def _level(link: Link, cell: jax.Array, ranks: jax.Array) -> jax.Array:
+    start, end = pick(link.levels, cell), pick(link.levels, cell + 1)
+    return start + (end - start) * jnp.minimum(position(link.knots, cell, ranks), 1)
 
 
 def monotone(levels: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_ordinal._loops import repeat, when
 from jax_ordinal._tropical import closure, product
 from jax_ordinal._vectors import TINY, mean_where, pair_fractions
 
@@ -36,6 +37,19 @@ def with_near_paths(
         slack: The typical slack of straight triples that smoothing left.
         noise: The rms noise that it removed.
     """
+    unexplained = _ramp(slack / (noise + TINY), *_SLACK_TO_NOISE)
+
+    def blend(_: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array, jax.Array]:
+        paths, apart, own = _paths(distances, raw)
+        share = unexplained * _ramp(apart / (own + TINY), *_DISAGREEMENT)
+        share *= _ramp(slack / (own + TINY), *_SLACK_TO_PATH_ERROR)
+        return distances + share * (paths - distances), share, apart
+
+    return when(unexplained > 0, blend, (distances, jnp.float32(0), jnp.float32(0)))
+
+
+def _paths(distances: jax.Array, raw: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The paths, their rms gap to `distances`, and their own rms error."""
     n = len(distances)
     diagonal = jnp.eye(n, dtype=bool)
     seen = ~jnp.isnan(distances) & ~diagonal
@@ -46,29 +60,35 @@ def with_near_paths(
     edges = jnp.where(
         seen, distances + rescaled(jnp.where(jnp.isnan(raw), distances, raw)), jnp.inf
     )
-    radius = -lax.top_k(-edges, min(_NEIGHBOURS, n))[0][:, -1]
+    radius = repeat(
+        _NEIGHBOURS,
+        lambda _, radius: jnp.min(jnp.where(edges > radius[:, None], edges, jnp.inf), axis=1),
+        jnp.zeros(n, edges.dtype),
+    )
     near = seen & (edges <= jnp.maximum(radius, radius[:, None]))
-    # A pair with no item between its ends is the only way across a void.
+    # Groups that no near pairs join are bridged by the pairs with no item between their ends.
+    hops = jnp.where(diagonal, 0, jnp.where(near, jnp.float32(1), jnp.inf))
     powers = (edges / (2 * mean_where(edges, seen) + TINY)) ** _POWER
-    bridges = product(powers, powers, symmetric=True) > powers
+    bridges = jnp.isinf(closure(hops, symmetric=True))
+    bridges &= product(powers, powers, symmetric=True) > powers
     half = pair_fractions(n) < 0.5
     # The second and third share no near edge, so their gap shows the paths' own error.
     graphs = jnp.stack(
-        [near | bridges, (near & half) | (bridges & ~near), near & ~half, near | bridges]
+        [near | bridges, (near & half) | bridges, near & ~half, near | bridges]
     )
     charges = jnp.array([0, 0, 0, _HOP_CHARGE], jnp.float32) * mean_where(edges, near)
 
     def paths_on(graph: tuple[jax.Array, jax.Array]) -> jax.Array:
-        weights = jnp.where(graph[0], 1, _PENALTY).astype(jnp.float32) * (edges + graph[1])
+        kept, charge = graph
+        # The final paths keep to their graph, which its bridges connect.
+        penalty = jnp.where(charge > 0, jnp.float32(n), _PENALTY)
+        weights = jnp.where(kept, 1, penalty) * (edges + charge)
         return rescaled(closure(jnp.where(diagonal, 0, weights), symmetric=True))
 
     paths, one, other, charged = lax.map(paths_on, (graphs, charges))
     apart = jnp.sqrt(mean_where((paths - distances) ** 2, seen))
     own = jnp.sqrt(mean_where((one - other) ** 2, seen))
-    share = _ramp(apart / (own + TINY), *_DISAGREEMENT)
-    share *= _ramp(slack / (own + TINY), *_SLACK_TO_PATH_ERROR)
-    share *= _ramp(slack / (noise + TINY), *_SLACK_TO_NOISE)
-    return jnp.where(seen, distances + share * (charged - distances), distances), share, apart
+    return jnp.where(seen, charged, distances), apart, own
 
 
 def _ramp(x: jax.Array, start: float, end: float) -> jax.Array:

@@ -19,7 +19,7 @@ _DEVIATIONS_A_TYPICAL_SIZE = 1.89
 class Bands(NamedTuple):
     """The seen entries, in equal bands of their estimate."""
 
-    index: jax.Array  # `_BANDS` where not seen
+    band: jax.Array  # `_BANDS` where not seen
     counts: jax.Array
 
     @classmethod
@@ -32,8 +32,8 @@ class Bands(NamedTuple):
 
     def mean(self, values: jax.Array) -> jax.Array:
         """For each entry, the mean of `values` in its band."""
-        sums = totals(self.index, jnp.where(self.index < _BANDS, values, 0), _BANDS + 1)
-        return pick(sums / jnp.maximum(self.counts, 1), self.index)
+        sums = totals(self.band, jnp.where(self.band < _BANDS, values, 0), _BANDS + 1)
+        return pick(sums / jnp.maximum(self.counts, 1), self.band)
 
 
 def wild_entries(values: jax.Array, estimate: jax.Array, seen: jax.Array) -> jax.Array:
@@ -73,6 +73,6 @@ def with_detail(
     bands = Bands.of(estimate, seen)
     residual = values - estimate
     bias = bands.mean(residual)
-    by_chance = 1 + 3 / jnp.sqrt(pick(bands.counts, bands.index) + 1)
+    by_chance = 1 + 3 / jnp.sqrt(pick(bands.counts, bands.band) + 1)
     signal = 1 - by_chance * variance / (bands.mean((residual - bias) ** 2) + TINY)
     return estimate + jnp.where(seen, bias + jnp.maximum(signal, 0) * (residual - bias), 0)

@@ -52,7 +52,7 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     """
     observed = real_pairs(order) & (order.ranks >= 0)
     seen, low_rank = observed & (screening.blurred | ~screening.wild), screening.low_rank
-    link = table(fit.link, fit.cells)
+    link = table(fit.link, len(first.pairs))[0]
     rough = jnp.where(observed, looked_up(link, first.ranks), 0)
     quantiles = _quantiles(first, link)
 

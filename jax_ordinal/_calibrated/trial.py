@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_ordinal._calibrated.diagnosis import Diagnosis
-from jax_ordinal._calibrated.link import Link, cells_of_ranks, table
+from jax_ordinal._calibrated.link import Link, table
 from jax_ordinal._calibrated.triples import looked_up
 from jax_ordinal._order import Order
 
@@ -29,4 +29,4 @@ class Trial(NamedTuple):
 
 def linked_ranks(order: Order, link: Link) -> jax.Array:
     """The link of each pair's rank; NaN for a missing pair."""
-    return looked_up(table(link, cells_of_ranks(link.knots, len(order.pairs))), order.ranks)
+    return looked_up(table(link, len(order.pairs))[0], order.ranks)

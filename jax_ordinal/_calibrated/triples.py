@@ -11,8 +11,8 @@ from jax_ordinal._vectors import fraction, lesser, pick
 
 # A block of this many candidates stays in a CPU's cache.
 _CANDIDATES_A_BLOCK = 2**18
-# Keeps a score of zero from becoming subnormal, which XLA would flush along with its index bits.
-_NOT_SUBNORMAL = 1e-20
+# The bits of a float that leave room on both sides for a quarter of any score's.
+_MERIT_OF_ZERO = 0x30000000
 
 
 def sample_pairs(order: Order, link: Link, used: jax.Array, salt: jax.Array) -> jax.Array:
@@ -63,11 +63,11 @@ def straightest_triples(
         scores = _best_scores(rows(start), rows(end), length[:, None], margin, index_mask)
         return lax.dynamic_update_slice_in_dim(best, scores, block * width, 1)
 
-    best = repeat(1 + (used - 1) // width, search, jnp.full((2, count), jnp.inf, jnp.float32))
+    best = repeat(1 + (used - 1) // width, search, jnp.zeros((2, count), jnp.float32))
     third = lax.bitcast_convert_type(best, jnp.int32) & index_mask
     x, y, z = (pick(ranks.ravel(), pair) for pair in (pairs, a * n + third, b * n + third))
     short, long = jnp.minimum(jnp.minimum(x, y), z), jnp.maximum(jnp.maximum(x, y), z)
-    found = (best < jnp.inf) & (lax.iota(jnp.int32, count) < used)
+    found = (best > 0) & (lax.iota(jnp.int32, count) < used)
     return jnp.where(found, jnp.stack([short, x - short + y - long + z, long]), 0)
 
 
@@ -79,16 +79,19 @@ def looked_up(table: jax.Array, ranks: jax.Array) -> jax.Array:
 def _best_scores(
     from_a: jax.Array, from_b: jax.Array, span: jax.Array, margin: jax.Array, index_mask: int
 ) -> jax.Array:
-    """The least slack relative to the shortest side, with the third item in the last bits.
+    """The merits of the best detour and the best extension; not positive if there is none.
 
-    Packing the index lets a plain minimum stand in for an argmin, which is ten times slower.
+    The best has the least slack relative to its shortest side. A merit is a float whose bits fall
+    as that grows, with the third item in the last of them and the kind in the sign. One maximum
+    and one minimum then stand in for two argmins, which are ten times slower.
     """
     near, far = lesser(from_a, from_b), lax.select(from_a < from_b, from_b, from_a)
     shortest = jnp.where(near < span, near, span)
-    slack = near - jnp.abs(far - span)
-    score = (slack + margin) / shortest + _NOT_SUBNORMAL
-    bits = lax.bitcast_convert_type(score, jnp.int32) & ~index_mask
-    packed = lax.bitcast_convert_type(bits | lax.iota(jnp.int32, score.shape[1]), jnp.float32)
+    score = (near - jnp.abs(far - span) + margin) / shortest
+    size = lax.bitcast_convert_type(jnp.abs(score), jnp.int32) >> 2
+    bits = (_MERIT_OF_ZERO + jnp.where(score < 0, size, -size)) & ~index_mask
+    merit = lax.bitcast_convert_type(bits | lax.iota(jnp.int32, score.shape[1]), jnp.float32)
     # A missing side fails these comparisons.
-    kinds = (far < span) & (near > 0), (far > span) & (far > near) & (shortest > 0)
-    return jnp.stack([jnp.min(jnp.where(kind, packed, jnp.inf), axis=1) for kind in kinds])
+    merit = jnp.where(far < span, merit, jnp.where((far > span) & (far > near), -merit, 0))
+    merit = jnp.where((near > 0) & (span > 0), merit, 0)
+    return jnp.stack([jnp.max(merit, axis=1), -jnp.min(merit, axis=1)])

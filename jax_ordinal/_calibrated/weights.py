@@ -18,6 +18,8 @@ _TRUST, _LEAST_TRUST, _NOISY_TRUST = 1.5, 0.1, 2.0
 _STIFFNESS = 0.3
 # A flat cell resists like one with this share of the mean rise.
 _LEAST_RISE = 0.1
+# The k-th rank from either end may well rise by this share of the diameter, over k.
+_END_RISE = 0.05
 
 
 def typical(slack: jax.Array, found: jax.Array) -> jax.Array:
@@ -53,7 +55,8 @@ def core_weights(
 
 def stiffness(link: Link, live: jax.Array, scale: jax.Array) -> jax.Array:
     """A cell's rise resists changes larger than itself, the more so the looser the triples."""
-    least = _LEAST_RISE / live.astype(jnp.float32)
+    from_end = jnp.minimum(link.knots[1:], link.knots[-1] - link.knots[:-1]).astype(jnp.float32)
+    least = _LEAST_RISE / live.astype(jnp.float32) + _END_RISE / jnp.maximum(from_end, 1)
     return (
         _STIFFNESS
         * scale**2
