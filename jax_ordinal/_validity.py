@@ -17,6 +17,12 @@ def real_pairs(order: Order) -> jax.Array:
     return real & real[:, None] & ~jnp.eye(len(real), dtype=bool)
 
 
+def distinct_items(order: Order) -> jax.Array:
+    """The number of real items that duplicate no earlier one."""
+    earlier = jnp.tri(len(order.ranks), k=-1, dtype=bool)
+    return order.size - jnp.sum(jnp.any((order.ranks == 0) & earlier, axis=1), dtype=jnp.int32)
+
+
 @jax.jit
 def reached_from_first(edges: jax.Array) -> jax.Array:
     """The items that some path of `edges` joins to item 0."""

@@ -72,7 +72,7 @@ def test_uneven_samples_and_roads(rng):
         assert estimate.reliable
 
 
-@pytest.mark.parametrize("n", [9, 40, 64, 100])
+@pytest.mark.parametrize("n", [25, 40, 64, 100])
 def test_heavy_ties_come_back_exactly_even_when_round_off_splits_them(n):
     index = np.arange(n)
     grid = flat(np.c_[index // int(n**0.5), index % int(n**0.5)], "cityblock")
@@ -182,3 +182,12 @@ def test_the_link_serves_new_pairs_in_the_users_units():
     assert np.sqrt(np.mean(gap**2)) < 1e-3
     assert estimate.link([-5.0, 0.0]).tolist() == [0, 0]
     assert estimate.link(np.inf) == estimate.link(np.expm1(scale)) == pytest.approx(1, abs=0.01)
+
+
+@may_doubt
+def test_duplicates_and_few_items_do_not_make_the_fit_overconfident(rng):
+    for _ in range(10):
+        points = rng.random((20, 10))
+        truth = flat(np.vstack([points, points[:15]]))
+        estimate, distances = recovered(truth)
+        assert estimate.error > errors(distances, truth)[0] / 15

@@ -3,6 +3,7 @@
 import csv
 import os
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,9 +89,16 @@ def test_no_cell_is_a_formula(tmp_path, write, suffix):
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row)
 
 
+@pytest.fixture
+def skbio():
+    """Importing scikit-bio turns on JAX's 64-bit mode, which must not reach other tests."""
+    before = jax.config.jax_enable_x64
+    yield pytest.importorskip("skbio")
+    jax.config.update("jax_enable_x64", before)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_scikit_bio_reads_tsv(tmp_path, dtype):
-    skbio = pytest.importorskip("skbio")
+def test_scikit_bio_reads_tsv(tmp_path, dtype, skbio):
     table = labelled(["007", "NA", "a b", "x,y", "Zürich"], dtype)
     io.write(table, tmp_path / "out.tsv")
     matrix = skbio.DistanceMatrix.read(str(tmp_path / "out.tsv"), format="lsmat", verify=False)

@@ -15,7 +15,7 @@ from jax_ordinal._calibrated.trial import Trial, linked_ranks
 from jax_ordinal._draft import Draft
 from jax_ordinal._order import MISSING, Order
 from jax_ordinal._status import Doubt, Status, first_that_holds
-from jax_ordinal._validity import is_connected, real_pairs
+from jax_ordinal._validity import distinct_items, is_connected, real_pairs
 from jax_ordinal._vectors import mean_where
 
 _FEWEST_TO_DENOISE = 12
@@ -47,7 +47,9 @@ def _prepared(order: Order, denoise: bool, room: int) -> tuple[Order, jax.Array]
     top = order.top - (saturated(order) & denoise).astype(jnp.int32)
     kept = replace(order, ranks=jnp.where(order.ranks > top, MISSING, order.ranks), top=top)
     usual = int(usual_knots(len(order.ranks)))
-    return kept, is_tied(kept) & (top >= usual) & (top < 4 * room) & (room > usual)
+    return kept, is_tied(kept, distinct_items(kept)) & (top >= usual) & (top < 4 * room) & (
+        room > usual
+    )
 
 
 @partial(jax.jit, static_argnums=2)

@@ -101,6 +101,8 @@ def _with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.A
     # Rounding to zero is not transitive, as duplication is.
     transitive = ~jnp.any((zero & apart[twin]) | (zero[twin] & apart), axis=1)
     difference = mean_where((distances - distances[twin]) ** 2, real_pairs(order), 1)
-    is_twin = transitive & (difference <= tolerance**2)
+    other = order.ranks[twin]
+    alike = jnp.all((order.ranks == other) | (order.ranks < 0) | (other < 0), axis=1)
+    is_twin = alike | (transitive & (difference <= tolerance**2))
     twin = jnp.where(is_twin, twin, lax.iota(jnp.int32, len(twin)))
     return distances[twin[twin]][:, twin[twin]]

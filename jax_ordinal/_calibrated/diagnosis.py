@@ -11,7 +11,7 @@ from jax_ordinal._calibrated.link import Link
 from jax_ordinal._calibrated.triples import sample_pairs
 from jax_ordinal._order import Order
 from jax_ordinal._status import Doubt, first_that_holds
-from jax_ordinal._validity import real_pairs
+from jax_ordinal._validity import distinct_items, real_pairs
 from jax_ordinal._vectors import ROUND_OFF, TINY, matmul, mean_where, pick
 
 _FEWEST_ITEMS = 6
@@ -25,7 +25,7 @@ _FEW_GAPS = 3
 _UNDETERMINED = 0.15
 _LARGEST_RELIABLE_ERROR = 0.05
 _SLACK_TO_ERROR = 0.25
-_HEAVY_TIES = 8
+_FEW_RANKS, _HEAVY_TIES = 2000, 8
 _LOOSE = 3.0
 # Divided by the number of items: less noise than this is not worth smoothing.
 _NEGLIGIBLE_SLACK = 1.0
@@ -50,25 +50,28 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
     up_to_knot = pick(order.starts, fit.link.knots + 1).astype(jnp.float32)
     pairs, ranks = jnp.maximum(up_to_knot[-1] - 1, 1), order.top.astype(jnp.float32)
     # Even with a knot for each rank, a sample fixes a distance only to about one rank's rise.
-    resolution = ranks / pairs**2
+    items = distinct_items(order)
+    resolution = ranks / jnp.clip((items * (items - 1) // 2).astype(jnp.float32), 1, pairs) ** 2
     wander = jnp.sqrt(jnp.sum(jnp.diff(up_to_knot) / pairs * fit.link.wander()) + resolution**2)
     found = jnp.any(fit.triples[0] > 0)
-    # Rounded values fit some triples exactly, as hop counts do. Only hop counts fit every detour.
+    # With few ranks or many ties the link can fit some triples exactly, whatever the data. Only a
+    # geodesic sample has a straight detour for every far pair.
+    overfits = (order.top < _FEW_RANKS) | (pairs > _HEAVY_TIES * ranks)
     far = (fit.triples[0, 0] > 0) & (2 * fit.triples[2, 0] > order.top)
-    rounding = jnp.where(pairs > _HEAVY_TIES * ranks, mean_where(jnp.abs(fit.slack[0]), far), 0)
-    slack = jnp.where(found, jnp.maximum(fit.scale, rounding), 0)
+    detours = jnp.where(overfits, mean_where(jnp.abs(fit.slack[0]), far), 0)
+    slack = jnp.where(found, jnp.maximum(fit.scale, detours), 0)
     error = jnp.hypot(wander, _SLACK_TO_ERROR * slack) + ROUND_OFF
 
     gaps = _gaps(order, fit.link)
     doubt = first_that_holds(
-        ((order.size <= 2) | (order.top == 0), Doubt.NONE),
-        (order.size < _FEWEST_ITEMS, Doubt.TOO_FEW),
+        (items <= 2, Doubt.NONE),
+        (items < _FEWEST_ITEMS, Doubt.TOO_FEW),
         (~found | (gaps > _FEW_GAPS), Doubt.NO_GEODESICS),
         (gaps > 0, Doubt.GAP),
     )
     loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK / order.size.astype(jnp.float32)
     broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + fit.leeway)
-    return Diagnosis(slack, jnp.where(order.size <= 2, 0, error), doubt, loose, broken)
+    return Diagnosis(slack, jnp.where(items <= 2, 0, error), doubt, loose, broken)
 
 
 def _gaps(order: Order, link: Link) -> jax.Array:
@@ -124,7 +127,11 @@ def verdict(order: Order, diagnosis: Diagnosis, diameter: jax.Array) -> tuple[ja
     """The final doubt and error. An order whose fit is confirmed by its triples is not reversed."""
     score, doubt = transitivity(order), diagnosis.doubt
     suspect = diagnosis.loose | diagnosis.broken | (doubt != 0)
-    suspect = (suspect | (order.size < _FEWEST_TO_CONFIRM)) & (order.size >= _FEWEST_ITEMS)
+    suspect = (
+        (suspect | (order.size < _FEWEST_TO_CONFIRM))
+        & (order.size >= _FEWEST_ITEMS)
+        & (order.top > 1)
+    )
     doubt = first_that_holds(
         (suspect & (score < -_SIGNIFICANT), Doubt.REVERSED),
         (suspect & (score < _SIGNIFICANT) & (order.top > order.size), Doubt.NO_STRUCTURE),

@@ -32,9 +32,12 @@ from jax_ordinal._calibrated.weights import (
 )
 from jax_ordinal._loops import repeat
 from jax_ordinal._order import Order
-from jax_ordinal._vectors import fraction, pick
+from jax_ordinal._validity import distinct_items
+from jax_ordinal._vectors import ROUND_OFF, fraction, pick
 
 _COARSE_SWEEPS, _FINE_SWEEPS = 5, 3
+# Ties that round-off has split take longer to close.
+_TIED_SWEEPS = 5
 _REWEIGHTINGS = 3
 _COARSE_KNOTS = 32
 _COARSE_PAIRS = 384
@@ -63,9 +66,13 @@ def usual_knots(items: Any) -> Any:
     return _KNOTS[0] + sum(clip(items - start, 0, run) * rise // run for start, run, rise in spans)
 
 
-def is_tied(order: Order) -> jax.Array:
-    """Whether ties are the rule. Repeated equations can then fix a knot for every rank."""
-    return order.starts[order.top + 1] > order.top + order.top // 2 + 2
+def is_tied(order: Order, items: jax.Array) -> jax.Array:
+    """Whether ties are the rule among so many distinct items.
+
+    Each rank then has equations from several pairs, which can fix a knot of its own.
+    """
+    pairs = jnp.minimum(order.starts[order.top + 1] - order.starts[1], items * (items - 1) // 2)
+    return pairs > order.top + order.top // 2
 
 
 @partial(jax.jit, static_argnames="room")
@@ -88,8 +95,11 @@ def calibrate(order: Order, noisy: jax.Array, room: int = _COARSE_KNOTS) -> Fit:
         jnp.zeros((2, _PAIRS_A_KNOT * count), jnp.float32),
         jnp.float32(1 / _COARSE_KNOTS),
     )
-    fine_knots = jnp.where(is_tied(order), jnp.int32(count), usual_knots(order.size))
-    return repeat(_COARSE_SWEEPS + _FINE_SWEEPS, partial(_sweep, order, noisy, fine_knots), start)
+    items = distinct_items(order)
+    live = jnp.where(is_tied(order, items), jnp.int32(count), usual_knots(items))
+    # A count that depends on the data would make `vmap` run both sizes of solve in each sweep.
+    sweeps = _COARSE_SWEEPS + (_TIED_SWEEPS if room > _COARSE_KNOTS else _FINE_SWEEPS)
+    return repeat(sweeps, partial(_sweep, order, noisy, live), start)
 
 
 def _sweep(
@@ -132,9 +142,13 @@ def _sweep(
 
 
 def _tidied(link: Link, before: Link) -> Link:
-    """The link made monotone from 0 to 1, or the one before if it has collapsed."""
+    """The link made monotone from 0 to 1, or the one before if it has collapsed.
+
+    Only rank 0 is at distance 0.
+    """
     below_top = link.knots < link.knots[-1]
     levels = jnp.where(below_top, link.levels, link.levels[jnp.sum(below_top)])
-    levels = jnp.where(link.knots > 0, monotone(jnp.maximum(levels, 0)), 0)
+    levels = monotone(jnp.maximum(levels, 0))
     sound = jnp.isfinite(jnp.sum(link.levels)) & (levels[-1] > 0)
-    return Link(link.knots, jnp.where(sound, levels / levels[-1], before.levels))
+    levels = jnp.where(sound, levels / levels[-1], before.levels)
+    return Link(link.knots, jnp.where(link.knots > 0, jnp.maximum(levels, ROUND_OFF), 0))

@@ -73,9 +73,7 @@ def _paths(distances: jax.Array, raw: jax.Array) -> tuple[jax.Array, jax.Array, 
     bridges &= product(powers, powers, symmetric=True) > powers
     half = pair_fractions(n) < 0.5
     # The second and third share no near edge, so their gap shows the paths' own error.
-    graphs = jnp.stack(
-        [near | bridges, (near & half) | bridges, near & ~half, near | bridges]
-    )
+    graphs = jnp.stack([near | bridges, (near & half) | bridges, near & ~half, near | bridges])
     charges = jnp.array([0, 0, 0, _HOP_CHARGE], jnp.float32) * mean_where(edges, near)
 
     def paths_on(graph: tuple[jax.Array, jax.Array]) -> jax.Array:

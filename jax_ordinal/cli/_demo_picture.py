@@ -1,12 +1,12 @@
 """The picture of `jax-ordinal demo --plot`."""
 
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from jax_ordinal import Estimate, Order, embed, plot
+from jax_ordinal._atomic import replacing
 from jax_ordinal._extras import needs_extra
 from jax_ordinal.cli._demo import Cities
 
@@ -34,10 +34,9 @@ def save(
     axes["map"].set(title="The world from the order of its distances", xticks=[], yticks=[])
     named = replace(estimate, labels=places.names)
     plot.map(named, order, coordinates=_globe(estimate, places), max_labels=30, ax=axes["map"])
-    image = BytesIO()
-    figure.savefig(image, format=path.suffix[1:].lower())
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(image.getvalue())
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
 
 
 def _draw_errors(ax: Axes, truth: np.ndarray, results: dict[str, np.ndarray]) -> None:

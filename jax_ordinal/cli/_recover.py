@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 import jax_ordinal as jo
 from jax_ordinal import io
+from jax_ordinal._atomic import replacing
 from jax_ordinal._embed import classical_scaling
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
@@ -22,8 +23,7 @@ from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
 from jax_ordinal.cli._messages import USER_ERRORS, complain, explained
 from jax_ordinal.cli._paths import check_outputs, check_picture, destinations
 from jax_ordinal.cli._report import Report, as_text, number, report
-from jax_ordinal.io._atomic import replacing
-from jax_ordinal.io._write import _phylip_names
+from jax_ordinal.io._write import phylip_names
 
 with needs_extra("io"):
     import pandas as pd
@@ -124,7 +124,7 @@ def _read(job: Job, options: Namespace) -> pd.DataFrame:
             if label not in labels:
                 raise ValueError(f"--known names {label!r}, but the items are {listed(labels)}")
     if io.output_format(job.distances, options.format) == "phylip":
-        _phylip_names(labels)
+        phylip_names(labels)
     return table
 
 

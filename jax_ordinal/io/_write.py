@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from jax_ordinal.io._atomic import replacing
+from jax_ordinal._atomic import replacing
 from jax_ordinal.io._labels import check_labels, escape
 from jax_ordinal.io._numbers import is_value
 from jax_ordinal.io._phylip import NAME_WIDTH
@@ -146,7 +146,7 @@ def _save(path: Path, format: str, values: np.ndarray, rows: list[str], columns:
             return
         delimiter = _DELIMITERS[format]
         if format == "phylip":
-            header, names = f"{len(rows):5}", _phylip_names(rows)
+            header, names = f"{len(rows):5}", phylip_names(rows)
         else:
             header = delimiter.join(
                 [_corner(columns, format), *(_cell(label, format) for label in columns)]
@@ -168,7 +168,7 @@ def _cell(label: str, format: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[format].search(text) else text
 
 
-def _phylip_names(labels: list[str]) -> list[str]:
+def phylip_names(labels: list[str]) -> list[str]:
     """Names padded to PHYLIP's field. Longer ones stay whole, and then end at the first space."""
     names = [escape(label) for label in labels]
     forbidden = r"\s" if max(map(len, names)) > NAME_WIDTH else r"[^\S ]"
