@@ -14,5 +14,6 @@ class Draft(NamedTuple):
     doubt: jax.Array
     status: jax.Array
     denoised: jax.Array
-    link_ranks: jax.Array
+    size: jax.Array
+    link_positions: jax.Array  # in `Order.pairs`
     link_distances: jax.Array

@@ -9,7 +9,7 @@ from jax_ordinal._draft import Draft
 from jax_ordinal._order import Order, complete_keys
 from jax_ordinal._status import Doubt, first_that_holds
 from jax_ordinal._validity import real_pairs
-from jax_ordinal._vectors import mean_where
+from jax_ordinal._vectors import mean_where, pick
 
 # A ruler of fewer than 2^2 links says little.
 _LEAST_RELIABLE_DEPTH = 2
@@ -33,4 +33,14 @@ def midpoints_draft(order: Order) -> Draft:
     last = jnp.maximum(ruler.longest[jnp.minimum(knot // 2, links)], 0)
     heights = jnp.minimum((knot + 1) // 2, links).astype(jnp.float32) * step * jnp.max(upper)
     ranks = jnp.minimum(last + knot % 2, order.top)
-    return Draft(upper, upper, error, doubt, bounds.status, jnp.bool_(False), ranks, heights)
+    return Draft(
+        upper,
+        upper,
+        error,
+        doubt,
+        bounds.status,
+        jnp.bool_(False),
+        order.size,
+        pick(order.starts, ranks),
+        heights,
+    )

@@ -19,8 +19,8 @@ from jax_ordinal._loops import is_concrete, when
 from jax_ordinal._order import Order, complete_keys, rank
 from jax_ordinal._paper import midpoints_draft
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
-from jax_ordinal._validity import disconnection_message, real_pairs
-from jax_ordinal._vectors import mean_where, pick
+from jax_ordinal._validity import disconnection_message
+from jax_ordinal._vectors import mean_where
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,14 @@ def recover(
     """
     options = Options(method, denoise, project)
     order = rank(x, similarity=similarity, symmetrize=symmetrize, size=size)
-    estimate = with_values(solve(order.ordinal(), options), order)
-    if is_concrete(estimate.status):
-        if estimate.status:
-            refuse(order, Status(int(estimate.status)))
-        if not estimate.reliable:
-            warnings.warn(f"The estimate is unreliable. {estimate.reason}", UnreliableWarning, 2)
+    draft = _drafted(order.ordinal(), options, when)
+    if is_concrete(draft.status) and draft.status:
+        refuse(order, Status(int(draft.status)))
+    values, labels = _values_at(order, draft.link_positions), order.labels
+    del order  # the projection needs the memory
+    estimate = replace(_finish(draft, options), link_values=values, labels=labels)
+    if is_concrete(draft.doubt) and draft.doubt:
+        warnings.warn(f"The estimate is unreliable. {estimate.reason}", UnreliableWarning, 2)
     return estimate
 
 
@@ -99,11 +101,7 @@ def refuse(order: Order, status: Status) -> None:
 
 def solve(order: Order, options: Options, when: Callable[..., Any] = when) -> Estimate:
     """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
-    if options.method == "midpoints":
-        draft = midpoints_draft(order)
-    else:
-        draft = calibrated_draft(order, options.denoise, when)
-    return _finish(order, draft, options.project, options.method == "calibrated")
+    return _finish(_drafted(order, options, when), options)
 
 
 def solve_if_clean(order: Order, options: Options) -> tuple[Estimate, jax.Array]:
@@ -119,20 +117,33 @@ def solve_if_clean(order: Order, options: Options) -> tuple[Estimate, jax.Array]
 
 def with_values(estimate: Estimate, order: Order) -> Estimate:
     """Put the user's values and labels into the result of `solve`, which may be a batch."""
-    on_host = is_concrete((order.values, estimate.link_values))
-    arrays: Any = np if on_host else jnp  # the host keeps 64-bit values
-    positions = arrays.asarray(estimate.link_values)
-    values = arrays.take_along_axis(arrays.asarray(order.values), positions, -1)
-    return replace(estimate, link_values=values, labels=order.labels)
+    return replace(
+        estimate, link_values=_values_at(order, estimate.link_values), labels=order.labels
+    )
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estimate:
-    real, distances = real_pairs(order), draft.distances
+def _values_at(order: Order, positions: jax.Array) -> Any:
+    arrays: Any = np if is_concrete((order.values, positions)) else jnp  # the host keeps 64 bits
+    return arrays.take_along_axis(arrays.asarray(order.values), arrays.asarray(positions), -1)
+
+
+def _drafted(order: Order, options: Options, when: Callable[..., Any]) -> Draft:
+    if options.method == "midpoints":
+        return midpoints_draft(order)
+    return calibrated_draft(order, options.denoise, when)
+
+
+def _finish(draft: Draft, options: Options) -> Estimate:
+    return _projected(draft, options.project, options.method == "calibrated")
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _projected(draft: Draft, project: bool, normalise: bool) -> Estimate:
+    distances = draft.distances
+    is_item = lax.iota(jnp.int32, len(distances)) < draft.size
+    real = is_item & is_item[:, None] & ~jnp.eye(len(distances), dtype=bool)
     if project:
         # Padding stands in as copies of item 0, which change no path.
-        items = lax.iota(jnp.int32, len(distances))
-        is_item = items < order.size
         distances = jnp.where(is_item, distances, distances[:, :1])
         distances = jnp.where(is_item[:, None], distances, distances[:1])
         distances = jnp.where(real, _projection.project(distances).metric, 0)
@@ -156,10 +167,10 @@ def _finish(order: Order, draft: Draft, project: bool, normalise: bool) -> Estim
         error=scaled(error),
         reliable=doubt == 0,
         status=draft.status,
-        size=order.size,
+        size=draft.size,
         misfit=scaled(misfit),
         denoised=draft.denoised & valid,
         doubt=doubt,
-        link_values=pick(order.starts, draft.link_ranks),
+        link_values=draft.link_positions,
         link_distances=scaled(draft.link_distances),
     )

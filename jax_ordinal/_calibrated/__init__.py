@@ -16,7 +16,7 @@ from jax_ordinal._draft import Draft
 from jax_ordinal._order import MISSING, Order
 from jax_ordinal._status import Doubt, Status, first_that_holds
 from jax_ordinal._validity import distinct_items, is_connected, real_pairs
-from jax_ordinal._vectors import mean_where
+from jax_ordinal._vectors import mean_where, pick
 
 _FEWEST_TO_DENOISE = 12
 # Room for a knot at each rank of a tied order, round-off having split each tie into several.
@@ -85,5 +85,5 @@ def _draft(order: Order, kept: Order, trial: Trial) -> Draft:
 
     knots, levels = trial.link
     at_top = jnp.maximum(mean_where(distances, order.ranks > kept.top), levels[-1])
-    link = jnp.append(knots, order.top), jnp.append(levels, at_top)
-    return Draft(distances, trial.linked, error, doubt, status, trial.denoised, *link)
+    link = pick(order.starts, jnp.append(knots, order.top)), jnp.append(levels, at_top)
+    return Draft(distances, trial.linked, error, doubt, status, trial.denoised, order.size, *link)

@@ -76,7 +76,7 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
     windows = jnp.asarray(_WINDOWS, jnp.float32) * error
     estimate = repeat(len(_WINDOWS), lambda k, d: consensus(d, windows[k]), estimate)
-    # Where the observed values are the more precise, as near pairs often are, they have a say again.
+    # Observed values that are the more precise, as near ones often are, have a say again.
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
     estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit.scale, level)
     estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
