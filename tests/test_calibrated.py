@@ -190,4 +190,4 @@ def test_duplicates_and_few_items_do_not_make_the_fit_overconfident(rng):
         points = rng.random((20, 10))
         truth = flat(np.vstack([points, points[:15]]))
         estimate, distances = recovered(truth)
-        assert estimate.error > errors(distances, truth)[0] / 15
+        assert estimate.error > errors(distances, truth)[0] / 5

@@ -81,7 +81,7 @@ def _draft(order: Order, kept: Order, trial: Trial) -> Draft:
     # With a single rank left the paths count hops, which needs no straight triple.
     counts_hops = (kept.top == 1) & (diameter > 1) & (doubt == int(Doubt.NO_GEODESICS))
     diagnosis = trial.diagnosis._replace(doubt=jnp.where(counts_hops, 0, doubt))
-    doubt, error = verdict(order, diagnosis, diameter)
+    doubt, error = verdict(order, diagnosis, distances)
 
     knots, levels = trial.link
     at_top = jnp.maximum(mean_where(distances, order.ranks > kept.top), levels[-1])

@@ -123,9 +123,20 @@ def transitivity(order: Order) -> jax.Array:
     return over_triangles(nearness) / jnp.sqrt(6 * over_triangles(nearness**2) + TINY)
 
 
-def verdict(order: Order, diagnosis: Diagnosis, diameter: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _least_error(distances: jax.Array, diameter: jax.Array) -> jax.Array:
+    """In a sparse sample no triple is straight, and a link that makes some so has overfitted."""
+    nearest = jnp.min(jnp.where(distances > 0, distances, jnp.inf), axis=1)
+    spacing = mean_where(nearest, jnp.isfinite(nearest)) / (diameter + TINY)
+    return spacing**3 * diameter
+
+
+def verdict(
+    order: Order, diagnosis: Diagnosis, distances: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """The final doubt and error. An order whose fit is confirmed by its triples is not reversed."""
-    score, doubt = transitivity(order), diagnosis.doubt
+    score, doubt, diameter = transitivity(order), diagnosis.doubt, jnp.max(distances)
+    error = jnp.maximum(diagnosis.error, _least_error(distances, diameter))
+    error = jnp.where(diagnosis.error > 0, error, 0)
     suspect = diagnosis.loose | diagnosis.broken | (doubt != 0)
     suspect = (
         (suspect | (order.size < _FEWEST_TO_CONFIRM))
@@ -136,7 +147,7 @@ def verdict(order: Order, diagnosis: Diagnosis, diameter: jax.Array) -> tuple[ja
         (suspect & (score < -_SIGNIFICANT), Doubt.REVERSED),
         (suspect & (score < _SIGNIFICANT) & (order.top > order.size), Doubt.NO_STRUCTURE),
         (doubt != 0, doubt),
-        (diagnosis.error > _LARGEST_RELIABLE_ERROR * diameter, Doubt.IMPRECISE),
+        (error > _LARGEST_RELIABLE_ERROR * diameter, Doubt.IMPRECISE),
     )
     is_open = (doubt != 0) & (doubt != int(Doubt.IMPRECISE))
-    return doubt, jnp.maximum(diagnosis.error, jnp.where(is_open, _UNDETERMINED * diameter, 0))
+    return doubt, jnp.maximum(error, jnp.where(is_open, _UNDETERMINED * diameter, 0))

@@ -38,7 +38,8 @@ from jax_ordinal._vectors import ROUND_OFF, fraction, pick
 _COARSE_SWEEPS, _FINE_SWEEPS = 5, 3
 # Ties that round-off has split take longer to close.
 _TIED_SWEEPS = 5
-_REWEIGHTINGS = 3
+# A link of few knots settles sooner.
+_REWEIGHTINGS, _FEW_REWEIGHTINGS, _FEW_KNOTS = 3, 2, 64
 _COARSE_KNOTS = 32
 _COARSE_PAIRS = 384
 _PAIRS_A_KNOT = 3
@@ -135,7 +136,8 @@ def _sweep(
             Problem(equations, slack, weights, stiffness(link, live, scale)),
         )
 
-    link = _tidied(Link(knots, repeat(_REWEIGHTINGS, reweighted, link.levels)), link)
+    times = jnp.where(fine_knots > _FEW_KNOTS, jnp.int32(_REWEIGHTINGS), _FEW_REWEIGHTINGS)
+    link = _tidied(Link(knots, repeat(times, reweighted, link.levels)), link)
     slack = equations.slack(link.levels)
     leeway = jnp.sum(pick(link.rises(), equations.knots[:3]), axis=0)
     return Fit(link, triples, slack, leeway, typical(slack, found))

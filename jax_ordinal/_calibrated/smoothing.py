@@ -13,7 +13,7 @@ from jax_ordinal._calibrated.link import table
 from jax_ordinal._calibrated.near_paths import with_near_paths
 from jax_ordinal._calibrated.residuals import Noise, with_detail
 from jax_ordinal._calibrated.screening import Screening
-from jax_ordinal._calibrated.spectral import LowRank, shrink
+from jax_ordinal._calibrated.spectral import LowRank, broad_part, shrink
 from jax_ordinal._calibrated.triangles import eased
 from jax_ordinal._calibrated.triples import looked_up
 from jax_ordinal._loops import repeat
@@ -25,7 +25,8 @@ _REFINING_STEPS = 4
 _HELD_OUT = 0.03
 _QUANTILES = 8192
 # The windows of successive consensus steps, in estimated errors.
-_WINDOWS = (3.0, 2.5, 2.0, 2.0)
+_WINDOWS = (6.0, 4.0)
+_OFFSET_WINDOW = 2.5
 # The projection lifts every side of a broken triangle, so it should find few.
 _EASINGS = 3
 
@@ -59,7 +60,7 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     residual = _at_share(quantiles, screening.shares) - rough
     noise = Noise.fit(residual**2 / (1 - low_rank.freedom), rough, seen)
     error = jnp.sqrt(low_rank.freedom * mean_where(noise.variance(rough), seen))
-    shift = offset(jnp.where(observed, rough, jnp.nan), order.size, _WINDOWS[1] * error)
+    shift = offset(jnp.where(observed, rough, jnp.nan), order.size, _OFFSET_WINDOW * error)
     # The observed values have the distribution of distance plus noise.
     normal = ndtri(jnp.clip(fraction(lax.iota(jnp.int32, len(quantiles))), 1e-4, 1 - 1e-4))
     scattered = jnp.sort(quantiles + jnp.sqrt(noise.variance(quantiles)) * normal)
@@ -68,14 +69,22 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     # A missing pair starts from the distance that its first smoothing would have had.
     guess = _carried_over(low_rank.estimate, rough - shift, observed)
     guess = jnp.where(real_pairs(order), guess, 0)
-    estimate, noise, freedom = _shrunk(values, seen, low_rank._replace(estimate=guess))
+    low_rank, noise = _shrunk(values, seen, low_rank._replace(estimate=guess))
+    estimate = low_rank.estimate
     variance = noise.variance(estimate)
     level = jnp.sqrt(mean_where(variance, seen))
-    error = level * jnp.sqrt(freedom)
+    error = level * jnp.sqrt(low_rank.freedom)
 
     estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
     windows = jnp.asarray(_WINDOWS, jnp.float32) * error
-    estimate = repeat(len(_WINDOWS), lambda k, d: consensus(d, windows[k]), estimate)
+
+    def sharpened(step: jax.Array, distances: jax.Array) -> jax.Array:
+        distances = consensus(distances, windows[step])
+        # Bent triples vote too, so a consensus drifts. The observed values show how.
+        drift = broad_part(jnp.where(seen, distances - values, 0), low_rank.basis, order.size)
+        return distances - drift / 2
+
+    estimate = repeat(len(_WINDOWS), sharpened, estimate)
     # Observed values that are the more precise, as near ones often are, have a say again.
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
     estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit.scale, level)
@@ -106,10 +115,8 @@ def _carried_over(scores: jax.Array, distances: jax.Array, observed: jax.Array) 
     return jnp.where(observed, distances, mean_where(distances, observed) + slope * centred)
 
 
-def _shrunk(
-    values: jax.Array, seen: jax.Array, start: LowRank
-) -> tuple[jax.Array, Noise, jax.Array]:
-    """A blend of two low-rank estimates, the noise, and the share of it that they keep.
+def _shrunk(values: jax.Array, seen: jax.Array, start: LowRank) -> tuple[LowRank, Noise]:
+    """A blend of two low-rank estimates, and the noise.
 
     Trees are of low rank in the distances, and smooth surfaces in their squares. Held-out pairs
     choose the blend.
@@ -124,7 +131,7 @@ def _shrunk(
     squared = shrink(squares, fitted, plain._replace(estimate=plain.estimate**2), _REFINING_STEPS)
     change = jnp.sqrt(jnp.maximum(squared.estimate, 0)) - plain.estimate
     weight = mean_where(residual * change, held_out) / (mean_where(change**2, held_out) + TINY)
-    return plain.estimate + jnp.clip(weight, 0, 1) * change, noise, plain.freedom
+    return plain._replace(estimate=plain.estimate + jnp.clip(weight, 0, 1) * change), noise
 
 
 def _positive(distances: jax.Array, floor: jax.Array) -> jax.Array:

@@ -10,8 +10,11 @@ from jax_ordinal._loops import repeat
 from jax_ordinal._vectors import TINY, fraction, matmul, mean_where
 
 _MAX_RANK = 96
+_MAX_BROAD, _ITEMS_A_BROAD = 24, 40
 # In standard deviations of the residual.
 _WILD = 5.0
+# How much larger the squared edge of the noise may be than its positive eigenvalues show.
+_SIGN_IMBALANCE = 1.5
 # Keeps the Gram matrix of nearly dependent vectors positive in float32.
 _JITTER = 1e-5
 
@@ -51,13 +54,15 @@ def shrink(
         filled = jnp.where(state.trusted, values, state.estimate)
         basis = _orthonormal(matmul(filled, state.basis))
         spectrum, rotation = jnp.linalg.eigh(matmul(basis.T, matmul(filled, basis)))
+        # Noise has eigenvalues of both signs, and the mean accounts for one positive one.
+        ceiling = _SIGN_IMBALANCE * jnp.maximum(spectrum[-2], 0) ** 2
         order = jnp.argsort(-jnp.abs(spectrum))
         spectrum, basis = spectrum[order], matmul(basis, rotation[:, order])
 
         by_row = jnp.sum((filled - state.estimate) ** 2, axis=1)
         # The noisier rows set the edge. What the last estimate absorbed is added back.
         edge = 4 * jnp.sum(by_row**2) / (jnp.sum(by_row) + TINY) / (1 - state.freedom)
-        edge = jnp.where(number > 0, edge, spectrum[rank // 4] ** 2)
+        edge = jnp.where(number > 0, jnp.minimum(edge, ceiling), spectrum[rank // 4] ** 2)
         edge = jnp.maximum(edge, spectrum[rank - 1] ** 2 * (rank < _MAX_RANK).astype(jnp.float32))
         kept = jnp.sqrt(jnp.maximum(spectrum**2 - edge, 0))
         estimate = matmul(basis * (jnp.sign(spectrum) * kept), basis.T)
@@ -74,6 +79,14 @@ def shrink(
 
     result = repeat(steps, step, start)
     return result._replace(estimate=(result.estimate + result.estimate.T) / 2)
+
+
+def broad_part(matrix: jax.Array, basis: jax.Array, size: jax.Array) -> jax.Array:
+    """What the first few vectors of `basis` span of a symmetric matrix. It holds little noise."""
+    leading = basis[:, :_MAX_BROAD]
+    leading = jnp.where(lax.iota(jnp.int32, leading.shape[1]) < size // _ITEMS_A_BROAD, leading, 0)
+    part = matmul(matmul(leading, matmul(leading.T, matmul(matrix, leading))), leading.T)
+    return (part + part.T) / 2
 
 
 def _orthonormal(vectors: jax.Array) -> jax.Array:

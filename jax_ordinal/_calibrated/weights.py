@@ -15,11 +15,12 @@ _LOOSE, _WILD = 0.7, 2.0
 # The weight of positive slack: this many times the link's wander over the typical slack, within
 # these limits, or the last for noisy data.
 _TRUST, _LEAST_TRUST, _NOISY_TRUST = 1.5, 0.1, 2.0
-_STIFFNESS = 0.3
+# Less lets a sparse sample of high dimension bend the link into a staircase.
+_STIFFNESS = 3.0
 # A flat cell resists like one with this share of the mean rise.
 _LEAST_RISE = 0.1
 # The k-th rank from either end may well rise by this share of the diameter, over k.
-_END_RISE = 0.05
+_END_RISE = 0.2
 
 
 def typical(slack: jax.Array, found: jax.Array) -> jax.Array:
