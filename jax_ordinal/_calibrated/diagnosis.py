@@ -57,8 +57,7 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
     # With few ranks or many ties the link can fit some triples exactly, whatever the data. Only a
     # geodesic sample has a straight detour for every far pair.
     overfits = (order.top < _FEW_RANKS) | (pairs > _HEAVY_TIES * ranks)
-    far = (fit.triples[0, 0] > 0) & (2 * fit.triples[2, 0] > order.top)
-    detours = jnp.where(overfits, mean_where(jnp.abs(fit.slack[0]), far), 0)
+    detours = jnp.where(overfits, mean_where(jnp.abs(fit.slack[0]), fit.far_detours()), 0)
     slack = jnp.where(found, jnp.maximum(fit.scale, detours), 0)
     error = jnp.hypot(wander, _SLACK_TO_ERROR * slack) + ROUND_OFF
 

@@ -59,6 +59,10 @@ class Fit(NamedTuple):
     leeway: jax.Array  # the sum of the rises of the three sides' cells, likewise
     scale: jax.Array  # the typical size of the slack
 
+    def far_detours(self) -> jax.Array:
+        """Which entries of `slack[0]` are the detours of pairs in the far half of the ranks."""
+        return (self.triples[0, 0] > 0) & (2 * self.triples[2, 0] > self.link.knots[-1])
+
 
 def usual_knots(items: Any) -> Any:
     """The number of knots for this many items, which may be traced."""

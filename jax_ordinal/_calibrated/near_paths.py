@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_ordinal._calibrated.fit import Fit
+from jax_ordinal._calibrated.weights import typical
 from jax_ordinal._loops import repeat, when
 from jax_ordinal._tropical import closure, product
 from jax_ordinal._vectors import TINY, mean_where, pair_fractions
@@ -21,28 +23,30 @@ _POWER = 32
 _HOP_CHARGE = 0.5
 # The disagreement, in units of the paths' own, at which they start to count and count alone.
 _DISAGREEMENT = 0.6, 0.8
-# The same for the slack left by smoothing: against the paths' error, and against the noise.
-_SLACK_TO_PATH_ERROR = 0.55, 0.7
-_SLACK_TO_NOISE = 0.8, 1.3
+# The same for the slack left by smoothing, against the paths' error.
+_SLACK_TO_PATH_ERROR = 0.45, 0.6
+# The same for the far pairs' detours, against the noise. A tree's near triples stay loose anyway.
+_DETOURS_TO_NOISE = 0.45, 0.75
 
 
 def with_near_paths(
-    distances: jax.Array, raw: jax.Array, slack: jax.Array, noise: jax.Array
+    distances: jax.Array, raw: jax.Array, fit: Fit, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The distances blended with paths, the paths' share, and the rms disagreement.
 
     Args:
         distances: Smoothed; NaN for a missing pair.
         raw: A link of the observed values, which knows the nearest pairs best.
-        slack: The typical slack of straight triples that smoothing left.
-        noise: The rms noise that it removed.
+        fit: The fit of a first smoothing.
+        noise: The rms noise that smoothing removed.
     """
-    unexplained = _ramp(slack / (noise + TINY), *_SLACK_TO_NOISE)
+    detours = typical(fit.slack[0], fit.far_detours())
+    unexplained = _ramp(detours / (noise + TINY), *_DETOURS_TO_NOISE)
 
     def blend(_: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array, jax.Array]:
         paths, apart, own = _paths(distances, raw)
         share = unexplained * _ramp(apart / (own + TINY), *_DISAGREEMENT)
-        share *= _ramp(slack / (own + TINY), *_SLACK_TO_PATH_ERROR)
+        share *= _ramp(fit.scale / (own + TINY), *_SLACK_TO_PATH_ERROR)
         return distances + share * (paths - distances), share, apart
 
     return when(unexplained > 0, blend, (distances, jnp.float32(0), jnp.float32(0)))

@@ -59,7 +59,8 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
 
     residual = _at_share(quantiles, screening.shares) - rough
     noise = Noise.fit(residual**2 / (1 - low_rank.freedom), rough, seen)
-    error = jnp.sqrt(low_rank.freedom * mean_where(noise.variance(rough), seen))
+    first_level = jnp.sqrt(mean_where(noise.variance(rough), seen))
+    error = first_level * jnp.sqrt(low_rank.freedom)
     shift = offset(jnp.where(observed, rough, jnp.nan), order.size, _OFFSET_WINDOW * error)
     # The observed values have the distribution of distance plus noise.
     normal = ndtri(jnp.clip(fraction(lax.iota(jnp.int32, len(quantiles))), 1e-4, 1 - 1e-4))
@@ -87,9 +88,10 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     estimate = repeat(len(_WINDOWS), sharpened, estimate)
     # Observed values that are the more precise, as near ones often are, have a say again.
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
-    estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit.scale, level)
+    estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit, level)
     estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
-    return Smoothing(estimate, level, jnp.hypot(error, share * apart), share)
+    # A kink in the link adds to the second residual, but is no noise.
+    return Smoothing(estimate, jnp.minimum(level, first_level), jnp.hypot(error, share * apart), share)
 
 
 def _quantiles(order: Order, link: jax.Array) -> jax.Array:
