@@ -140,6 +140,15 @@ def test_the_error_estimate_holds_and_the_paper_is_never_better():
     assert np.mean(trusted) >= 0.95
 
 
+@may_doubt
+@pytest.mark.parametrize("n", [50, 70, 100])
+def test_a_sparse_sample_of_high_dimension_is_not_taken_for_noise(rng, n):
+    for dim in [7, 10] * 5:
+        truth = flat(rng.random((n, dim)))
+        paper = errors(recovered(truth, method="midpoints")[1], truth)[0]
+        assert errors(recovered(truth)[1], truth)[0] < paper
+
+
 def test_short_segments_show_no_false_gap(rng):
     for _ in range(20):
         assert jo.recover(line(rng.random(40))).reliable

@@ -39,13 +39,20 @@ def check(observed, truth, limit):
 
 
 @pytest.mark.parametrize("space", SPACES)
-@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.0045), (0.05, 0.016)])
+@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.004), (0.05, 0.015)])
 def test_noise_is_averaged_out_and_neighbours_survive(rng, space, level, limit):
     truth = sampled(space, N)
     observed = truth + level * noise(rng)
     estimate = check(observed, truth, limit)
     assert estimate.denoised
     assert recall(np.asarray(estimate.distances), truth) > recall(observed, truth) - 0.03
+
+
+@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.007), (0.05, 0.02)])
+def test_the_twigs_of_a_noisy_tree_are_neither_blurred_nor_rebuilt_from_paths(rng, level, limit):
+    for seed in range(3):
+        truth = sampled("tree_nodes", N, seed)
+        check(truth + level * noise(rng), truth, limit)
 
 
 def test_proportional_noise_gains_likewise(rng):

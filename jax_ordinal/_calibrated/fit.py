@@ -101,14 +101,20 @@ def calibrate(order: Order, noisy: jax.Array, room: int = _COARSE_KNOTS) -> Fit:
         jnp.float32(1 / _COARSE_KNOTS),
     )
     items = distinct_items(order)
-    live = jnp.where(is_tied(order, items), jnp.int32(count), usual_knots(items))
+    tied = is_tied(order, items)
+    live = jnp.where(tied, jnp.int32(count), usual_knots(items))
     # A count that depends on the data would make `vmap` run both sizes of solve in each sweep.
     sweeps = _COARSE_SWEEPS + (_TIED_SWEEPS if room > _COARSE_KNOTS else _FINE_SWEEPS)
-    return repeat(sweeps, partial(_sweep, order, noisy, live), start)
+    return repeat(sweeps, partial(_sweep, order, noisy, tied, live), start)
 
 
 def _sweep(
-    order: Order, noisy: jax.Array, fine_knots: jax.Array, number: jax.Array, fit: Fit
+    order: Order,
+    noisy: jax.Array,
+    tied: jax.Array,
+    fine_knots: jax.Array,
+    number: jax.Array,
+    fit: Fit,
 ) -> Fit:
     count, slots = len(fit.link.knots), lax.iota(jnp.int32, fit.slack.shape[1])
     early = number < _COARSE_SWEEPS
@@ -137,10 +143,10 @@ def _sweep(
             coarse,
             partial(correction, _COARSE_KNOTS, _COARSE_PAIRS),
             partial(correction, count, len(slots)),
-            Problem(equations, slack, weights, stiffness(link, live, scale)),
+            Problem(equations, slack, weights, stiffness(link, live, scale, tied)),
         )
 
-    times = jnp.where(fine_knots > _FEW_KNOTS, jnp.int32(_REWEIGHTINGS), _FEW_REWEIGHTINGS)
+    times = jnp.where(tied | (fine_knots > _FEW_KNOTS), jnp.int32(_REWEIGHTINGS), _FEW_REWEIGHTINGS)
     link = _tidied(Link(knots, repeat(times, reweighted, link.levels)), link)
     slack = equations.slack(link.levels)
     leeway = jnp.sum(pick(link.rises(), equations.knots[:3]), axis=0)

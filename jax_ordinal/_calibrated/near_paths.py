@@ -61,9 +61,8 @@ def _paths(distances: jax.Array, raw: jax.Array) -> tuple[jax.Array, jax.Array, 
     def rescaled(other: jax.Array) -> jax.Array:
         return other * mean_where(other * distances, seen) / (mean_where(other**2, seen) + TINY)
 
-    edges = jnp.where(
-        seen, distances + rescaled(jnp.where(jnp.isnan(raw), distances, raw)), jnp.inf
-    )
+    raw = rescaled(jnp.where(jnp.isnan(raw), distances, raw))
+    edges = jnp.where(seen, distances + raw, jnp.inf)
     radius = repeat(
         _NEIGHBOURS,
         lambda _, radius: jnp.min(jnp.where(edges > radius[:, None], edges, jnp.inf), axis=1),
@@ -88,7 +87,8 @@ def _paths(distances: jax.Array, raw: jax.Array) -> tuple[jax.Array, jax.Array, 
         return rescaled(closure(jnp.where(diagonal, 0, weights), symmetric=True))
 
     paths, one, other, charged = lax.map(paths_on, (graphs, charges))
-    apart = jnp.sqrt(mean_where((paths - distances) ** 2, seen))
+    # A disagreement that smoothing brought about is no fault of the data.
+    apart = jnp.sqrt(jnp.minimum(*(mean_where((paths - x) ** 2, seen) for x in (distances, raw))))
     own = jnp.sqrt(mean_where((one - other) ** 2, seen))
     return jnp.where(seen, charged, distances), apart, own
 

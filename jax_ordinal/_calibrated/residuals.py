@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jax_ordinal._calibrated.triangles import triangle_bounds
 from jax_ordinal._vectors import TINY, mean_where, pick, totals
 
 _BANDS = 32
 # Below this share of the mean distance, residuals hold the rounded-off crease at zero.
 _NEAR = 0.4
 # In standard deviations.
-_WILD = 5.0
+_WILD, _KIN = 5.0, 3.5
 # The standard deviation of a normal variable over the geometric mean of its size.
 _DEVIATIONS_A_TYPICAL_SIZE = 1.89
 
@@ -76,3 +77,15 @@ def with_detail(
     by_chance = 1 + 3 / jnp.sqrt(pick(bands.counts, bands.band) + 1)
     signal = 1 - by_chance * variance / (bands.mean((residual - bias) ** 2) + TINY)
     return estimate + jnp.where(seen, bias + jnp.maximum(signal, 0) * (residual - bias), 0)
+
+
+def with_close_kin(estimate: jax.Array, values: jax.Array, variance: jax.Array) -> jax.Array:
+    """Put back the pairs that are much nearer than their estimate, and break no triangle by it.
+
+    The twigs of a tree are too fine for a low rank. A wild value as low as theirs does break one.
+    """
+    extension = triangle_bounds(estimate)[0]
+    residual, limit = values - estimate, _KIN**2 * variance
+    breach = jnp.maximum(jnp.maximum(extension, extension.T) - values, 0)
+    is_kin = (residual < 0) & (residual**2 > limit) & (breach**2 < _WILD**2 * variance)
+    return jnp.where(is_kin, values - limit / residual, estimate)

@@ -11,7 +11,7 @@ from jax_ordinal._calibrated.spectral import LowRank, shrink, unfitted
 from jax_ordinal._keys import Keys, absent, coincident, to_keys
 from jax_ordinal._order import Order, order_of
 from jax_ordinal._validity import real_pairs
-from jax_ordinal._vectors import pick
+from jax_ordinal._vectors import mean_where, pick
 
 _SCREENING_STEPS = 6
 # Normal scores stop at this quantile, so that the extreme ranks do not look wild.
@@ -27,6 +27,7 @@ class Screening(NamedTuple):
     low_rank: LowRank
     wild: jax.Array
     blurred: jax.Array  # near pairs, which may only seem wild
+    noise: jax.Array  # as a share of the spread of the values
 
 
 @jax.jit
@@ -41,7 +42,9 @@ def screen(order: Order) -> Screening:
         scores, seen, unfitted(jnp.zeros_like(scores), seen), _SCREENING_STEPS, _NEAR_SCORE
     )
     blurred = jnp.maximum(scores, low_rank.estimate) < _NEAR_SCORE
-    return Screening(shares, low_rank, wild_entries(scores, low_rank.estimate, seen), blurred)
+    variance = mean_where((scores - low_rank.estimate) ** 2, seen) / (1 - low_rank.freedom)
+    wild = wild_entries(scores, low_rank.estimate, seen)
+    return Screening(shares, low_rank, wild, blurred, jnp.sqrt(variance))
 
 
 def reranked(order: Order, values: jax.Array, kept: jax.Array) -> Order:

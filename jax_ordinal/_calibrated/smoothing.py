@@ -11,7 +11,7 @@ from jax_ordinal._calibrated.consensus import consensus, offset
 from jax_ordinal._calibrated.fit import Fit
 from jax_ordinal._calibrated.link import table
 from jax_ordinal._calibrated.near_paths import with_near_paths
-from jax_ordinal._calibrated.residuals import Noise, with_detail
+from jax_ordinal._calibrated.residuals import Noise, with_close_kin, with_detail
 from jax_ordinal._calibrated.screening import Screening
 from jax_ordinal._calibrated.spectral import LowRank, broad_part, shrink
 from jax_ordinal._calibrated.triangles import eased
@@ -29,6 +29,7 @@ _WINDOWS = (6.0, 4.0)
 _OFFSET_WINDOW = 2.5
 # The projection lifts every side of a broken triangle, so it should find few.
 _EASINGS = 3
+_MOST_OVER_RANK_NOISE = 2.0
 
 
 class Smoothing(NamedTuple):
@@ -59,8 +60,7 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
 
     residual = _at_share(quantiles, screening.shares) - rough
     noise = Noise.fit(residual**2 / (1 - low_rank.freedom), rough, seen)
-    first_level = jnp.sqrt(mean_where(noise.variance(rough), seen))
-    error = first_level * jnp.sqrt(low_rank.freedom)
+    error = jnp.sqrt(low_rank.freedom * mean_where(noise.variance(rough), seen))
     shift = offset(jnp.where(observed, rough, jnp.nan), order.size, _OFFSET_WINDOW * error)
     # The observed values have the distribution of distance plus noise.
     normal = ndtri(jnp.clip(fraction(lax.iota(jnp.int32, len(quantiles))), 1e-4, 1 - 1e-4))
@@ -77,6 +77,7 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     error = level * jnp.sqrt(low_rank.freedom)
 
     estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
+    estimate = with_close_kin(estimate, values, variance)
     windows = jnp.asarray(_WINDOWS, jnp.float32) * error
 
     def sharpened(step: jax.Array, distances: jax.Array) -> jax.Array:
@@ -90,8 +91,10 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
     estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit, level)
     estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
-    # A kink in the link adds to the second residual, but is no noise.
-    return Smoothing(estimate, jnp.minimum(level, first_level), jnp.hypot(error, share * apart), share)
+    # A kink in the link adds to the residual, but is no noise. The ranks' residual has none.
+    spread = jnp.sqrt(mean_where((values - mean_where(values, seen)) ** 2, seen))
+    level = jnp.minimum(level, _MOST_OVER_RANK_NOISE * screening.noise * spread)
+    return Smoothing(estimate, level, jnp.hypot(error, share * apart), share)
 
 
 def _quantiles(order: Order, link: jax.Array) -> jax.Array:
