@@ -27,6 +27,7 @@ from jax_ordinal._calibrated.weights import (
     BANDS,
     core_weights,
     envelope_weights,
+    favouring_detours,
     stiffness,
     typical,
 )
@@ -138,6 +139,7 @@ def _sweep(
         link, slack = Link(knots, levels), equations.slack(levels)
         scale = typical(slack, found)
         core = core_weights(slack, found, bands, scale, link, noisy)
+        core = jnp.where(tied, favouring_detours(core, slack, scale), core)
         weights = jnp.where(found, jnp.where(early, envelope_weights(slack, scale), core), 0)
         return levels + lax.cond(
             coarse,

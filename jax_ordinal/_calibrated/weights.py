@@ -18,6 +18,8 @@ _TRUST, _LEAST_TRUST, _NOISY_TRUST = 1.5, 0.1, 2.0
 # Less lets a sparse sample of high dimension bend the link into a staircase. Ties that
 # round-off has split need just that.
 _STIFFNESS, _TIED_STIFFNESS = 3.0, 0.3
+# The typical slack of an exact fit is below this.
+_EXACT = 1e-4
 # A flat cell resists like one with this share of the mean rise.
 _LEAST_RISE = 0.1
 # The k-th rank from either end may well rise by this share of the diameter, over k.
@@ -53,6 +55,15 @@ def core_weights(
     trust = jnp.where(noisy, _NOISY_TRUST, jnp.clip(_TRUST * wander / scale, _LEAST_TRUST, 1))
     bent = trust * scale**2 / (local**2 + (slack / _LOOSE) ** 2)
     return jnp.where(slack > 0, bent, 1 / jnp.maximum(-slack / (_WILD * scale), 1))
+
+
+def favouring_detours(weights: jax.Array, slack: jax.Array, scale: jax.Array) -> jax.Array:
+    """Weights for a tied order. Once it fits exactly, a bent detour shows a rank on a wrong level.
+
+    An extension may agree with that level, so it counts for less.
+    """
+    detours = jnp.maximum(weights[0], envelope_weights(slack[0], scale))
+    return jnp.where(scale < _EXACT, jnp.stack([detours, _QUANTILE * weights[1]]), weights)
 
 
 def stiffness(link: Link, live: jax.Array, scale: jax.Array, tied: jax.Array) -> jax.Array:
