@@ -90,9 +90,11 @@ def _through_pivots(panel: jax.Array, first: jax.Array) -> jax.Array:
 def _relax(tiles: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
     """min(tiles[t, i, j], min over k of left[k, t, i] + right[k, t, j])."""
     terms = [left[k, :, :, None] + right[k, :, None, :] for k in range(len(left))]
+    # Taken last, the old value would make the store a masked one, which is slow on many CPUs.
+    terms[0] = lesser(tiles, terms[0])
     while len(terms) > 1:
         terms = [lesser(*pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
-    return lesser(tiles, terms[0])
+    return terms[0]
 
 
 def _take(stack: jax.Array, k: jax.Array | int) -> jax.Array:

@@ -72,7 +72,7 @@ def test_uneven_samples_and_roads(rng):
         assert estimate.reliable
 
 
-@pytest.mark.parametrize("n", [9, 19, 25, 40, 53, 64, 100])
+@pytest.mark.parametrize("n", [11, 19, 25, 40, 53, 64, 100])
 def test_heavy_ties_come_back_exactly_even_when_round_off_splits_them(n):
     index = np.arange(n)
     grid = flat(np.c_[index // int(n**0.5), index % int(n**0.5)], "cityblock")
