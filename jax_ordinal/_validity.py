@@ -28,7 +28,8 @@ def reached_from_first(edges: jax.Array) -> jax.Array:
     """The items that some path of `edges` joins to item 0."""
 
     def spread(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        reached = state[0] | jnp.any(edges & state[0], axis=1)
+        # A maximum of floats compiles several times faster than `any`.
+        reached = state[0] | (jnp.max((edges & state[0]).astype(jnp.float32), axis=1) > 0)
         return reached, jnp.any(reached != state[0])
 
     first = edges[0].at[0].set(True)

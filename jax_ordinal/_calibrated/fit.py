@@ -46,7 +46,7 @@ _COARSE_PAIRS = 384
 _PAIRS_A_KNOT = 3
 # Knots by number of items, interpolated. They bring the link's wander down to the slack that the
 # items allow, except that up to 64 items, where batches are common, speed counts for more.
-_ITEMS, _KNOTS = (0, 8, 64, 96, 160), (8, 8, 64, 352, 680)
+_ITEMS, _KNOTS = (0, 8, 64, 96, 400), (8, 8, 64, 352, 680)
 # The margin of the search for triples, in typical slacks.
 _MARGIN, _NOISY_MARGIN = 1.0, 3.0
 
