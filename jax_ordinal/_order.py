@@ -31,7 +31,7 @@ MISSING = -1
 # Pairs are numbered row * n + column in int32.
 MAX_ITEMS = 46_340
 # The peak of `recover`, measured; ranking alone takes less.
-BYTES_AN_ENTRY = 50
+BYTES_AN_ENTRY = 55
 
 
 @jax.tree_util.register_dataclass
