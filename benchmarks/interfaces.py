@@ -1,4 +1,4 @@
-"""Files, maps, plots, scikit-learn and the command line, each beside the estimate that it serves."""
+"""The time of files, maps, plots, scikit-learn and the command line, beside the estimate's."""
 
 import os
 import subprocess

@@ -112,7 +112,8 @@ def draw(results, canvas):
         start = rows[0]["midpoints"][1]
         axes.loglog(n, rate * start / rate[0], "k--", label=f"paper's rate: {slope(n, rate):.2f}")
         axes.set(title=name, xlabel="n", ylabel="error / diameter")
-        axes.legend(title="slopes", fontsize=7, title_fontsize=7)
+        axes.set_ylim(bottom=axes.get_ylim()[0] / 10)  # room for the legend
+        axes.legend(loc="lower left", title="slopes", fontsize=7, title_fontsize=7)
 
 
 def main():
