@@ -26,6 +26,8 @@ _LEAST_NOISE, _MOST_NOISE = 0.33, 2.2
 _ITEMS_TO_RESOLVE = 25
 # The slack before smoothing must be at least this share of the slack after it.
 _TIGHTER = 0.8
+# Slack beyond this many times the far pairs' comes from blurred twigs, which are restored later.
+_MOST_OVER_FAR_SLACK = 3.0
 
 
 class _Taming(NamedTuple):
@@ -102,7 +104,8 @@ def _smoothed(
     # What smoothing removes may be fine structure. It is noise if it loosened the plain fit, and
     # it matters if it is large beside the slack that is left.
     least = _LEAST_NOISE + _ITEMS_TO_RESOLVE / order.size.astype(jnp.float32)
-    is_noisy = (least * fit.scale < smoothing.noise) & (_TIGHTER * fit.scale < before.slack)
+    left = jnp.minimum(fit.scale, _MOST_OVER_FAR_SLACK * fit.far_slack())
+    is_noisy = (least * left < smoothing.noise) & (_TIGHTER * left < before.slack)
     # Paths mend what smoothing cannot, so they need not tighten the triples.
     is_warped = (smoothing.path_share > 0.5) & (_TIGHTER / 2 * fit.scale < before.slack)
     gains = (is_noisy | is_warped) & (smoothing.noise < _MOST_NOISE * before.slack)

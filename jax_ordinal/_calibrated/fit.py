@@ -64,6 +64,10 @@ class Fit(NamedTuple):
         """Which entries of `slack[0]` are the detours of pairs in the far half of the ranks."""
         return (self.triples[0, 0] > 0) & (2 * self.triples[2, 0] > self.link.knots[-1])
 
+    def far_slack(self) -> jax.Array:
+        """The typical slack of those detours."""
+        return typical(self.slack[0], self.far_detours())
+
 
 def usual_knots(items: Any) -> Any:
     """The number of knots for this many items, which may be traced."""

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._calibrated.fit import Fit
-from jax_ordinal._calibrated.weights import typical
 from jax_ordinal._loops import repeat, when
 from jax_ordinal._tropical import closure, product
 from jax_ordinal._vectors import TINY, mean_where, pair_fractions
@@ -38,10 +37,9 @@ def with_near_paths(
         distances: Smoothed; NaN for a missing pair.
         raw: A link of the observed values, which knows the nearest pairs best.
         fit: The fit of a first smoothing.
-        noise: The rms noise that smoothing removed.
+        noise: The rms noise that smoothing removed from the far pairs.
     """
-    detours = typical(fit.slack[0], fit.far_detours())
-    unexplained = _ramp(detours / (noise + TINY), *_DETOURS_TO_NOISE)
+    unexplained = _ramp(fit.far_slack() / (noise + TINY), *_DETOURS_TO_NOISE)
 
     def blend(_: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array, jax.Array]:
         paths, apart, own = _paths(distances, raw)

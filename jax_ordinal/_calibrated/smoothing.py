@@ -89,7 +89,8 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     estimate = repeat(len(_WINDOWS), sharpened, estimate)
     # Observed values that are the more precise, as near ones often are, have a say again.
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
-    estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit, level)
+    far_level = jnp.sqrt(mean_where(variance, seen & (screening.shares > 0.5)))
+    estimate, share, apart = with_near_paths(_positive(estimate, error / 4), raw, fit, far_level)
     estimate = repeat(_EASINGS, lambda _, d: eased(d), estimate)
     # A kink in the link adds to the residual, but is no noise. The ranks' residual has none.
     spread = jnp.sqrt(mean_where((values - mean_where(values, seen)) ** 2, seen))
