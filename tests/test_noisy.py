@@ -55,6 +55,12 @@ def test_the_twigs_of_a_noisy_tree_are_neither_blurred_nor_rebuilt_from_paths(rn
         check(truth + level * noise(rng), truth, limit)
 
 
+@pytest.mark.parametrize("space", ["sphere", "cube", "tree"])
+def test_faint_noise_is_not_amplified(rng, space):
+    truth = sampled(space, N)
+    assert check(truth + 1e-3 * noise(rng), truth, 1.5e-3).denoised
+
+
 def test_proportional_noise_gains_likewise(rng):
     truth = sampled("sphere", N)
     observed = truth * (1 + 0.1 * noise(rng))

@@ -24,11 +24,12 @@ _FEW_GAPS = 3
 # The error, as a share of the diameter, of a distance that the order leaves open.
 _UNDETERMINED = 0.15
 _LARGEST_RELIABLE_ERROR = 0.05
-_SLACK_TO_ERROR = 0.25
+# Noise loosens the far pairs' detours as much as any triple. High dimension does so less.
+_SLACK_TO_ERROR, _FAR_SLACK_TO_ERROR = 0.25, 0.5
 _FEW_RANKS, _HEAVY_TIES = 2000, 8
 _LOOSE = 3.0
-# Divided by the number of items: less noise than this is not worth smoothing.
-_NEGLIGIBLE_SLACK = 1.0
+# Divided by the number of items: clean data in three dimensions has nearly this much.
+_NEGLIGIBLE_SLACK, _NEGLIGIBLE_FAR_SLACK = 1.0, 0.3
 _BROKEN = 10.0
 _TRANSITIVITY_ITEMS = 128
 # In standard deviations of a random order.
@@ -59,7 +60,9 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
     overfits = (order.top < _FEW_RANKS) | (pairs > _HEAVY_TIES * ranks)
     detours = jnp.where(overfits, mean_where(jnp.abs(fit.slack[0]), fit.far_detours()), 0)
     slack = jnp.where(found, jnp.maximum(fit.scale, detours), 0)
-    error = jnp.hypot(wander, _SLACK_TO_ERROR * slack) + ROUND_OFF
+    far_slack = jnp.where(jnp.any(fit.far_detours()), fit.far_slack(), 0)
+    bias = jnp.maximum(_SLACK_TO_ERROR * slack, _FAR_SLACK_TO_ERROR * far_slack)
+    error = jnp.hypot(wander, bias) + ROUND_OFF
 
     gaps = _gaps(order, fit.link)
     doubt = first_that_holds(
@@ -68,7 +71,9 @@ def diagnose(order: Order, fit: Fit) -> Diagnosis:
         (~found | (gaps > _FEW_GAPS), Doubt.NO_GEODESICS),
         (gaps > 0, Doubt.GAP),
     )
-    loose = slack > _LOOSE * wander + _NEGLIGIBLE_SLACK / order.size.astype(jnp.float32)
+    size = order.size.astype(jnp.float32)
+    excess = jnp.maximum(slack - _NEGLIGIBLE_SLACK / size, far_slack - _NEGLIGIBLE_FAR_SLACK / size)
+    loose = excess > _LOOSE * wander
     broken = jnp.any(-fit.slack > _BROKEN * (fit.scale + wander) + fit.leeway)
     return Diagnosis(slack, jnp.where(items <= 2, 0, error), doubt, loose, broken)
 
