@@ -106,6 +106,7 @@ def test_saturated_pairs_are_rebuilt_from_paths(space, far):
     check(np.where(truth >= 0.25, far, truth), truth, 0.02)
 
 
+@pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
 def test_genuine_top_ties_stay_right(rng):
     half = rng.normal(size=(50, 3))
     antipodal = squareform(np.arccos(np.clip(1 - pdist(np.vstack([half, -half]), "cosine"), -1, 1)))
