@@ -25,6 +25,7 @@ CLEAN = [
 ]
 REAL = {"airports": cases.airports, "surface": cases.surface}
 MOST_ITEMS_FOR_MDS = 1000
+NOISY_SPACES = ("sphere", "torus", "square", "tree", "tree nodes")
 # How the data are spoilt, and the target for the rms error.
 SPOILT = {
     "clean": (lambda truth, rng: truth, None),
@@ -111,7 +112,7 @@ def noise(options):
     Noise is a fraction of the diameter. The baselines set a missing pair to the median.
     """
     n = QUICK_SIZE if options.quick else 500
-    for name in ("sphere",) if options.quick else ("sphere", "torus", "square", "tree"):
+    for name in NOISY_SPACES[:1] if options.quick else NOISY_SPACES:
         truth = cases.truth(name, n, options.seed)
         for condition, (spoil, target) in SPOILT.items():
             x = spoil(truth, np.random.default_rng(options.seed))

@@ -6,13 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from jax_ordinal._calibrated.triangles import triangle_bounds
-from jax_ordinal._vectors import TINY, mean_where, pick, totals
+from jax_ordinal._vectors import TINY, matmul, mean_where, pick, totals
 
 _BANDS = 32
 # Below this share of the mean distance, residuals hold the rounded-off crease at zero.
 _NEAR = 0.4
 # In standard deviations.
-_WILD, _KIN = 5.0, 3.5
+_WILD, _KIN, _SIGN_OF_KIN = 5.0, 3.5, 2.0
+# Each further item is a further chance for two others to seem to share it as kin.
+_DOUBT_AN_ITEM = 0.003
 # The standard deviation of a normal variable over the geometric mean of its size.
 _DEVIATIONS_A_TYPICAL_SIZE = 1.89
 
@@ -77,6 +79,19 @@ def with_detail(
     by_chance = 1 + 3 / jnp.sqrt(pick(bands.counts, bands.band) + 1)
     signal = 1 - by_chance * variance / (bands.mean((residual - bias) ** 2) + TINY)
     return estimate + jnp.where(seen, bias + jnp.maximum(signal, 0) * (residual - bias), 0)
+
+
+def with_families(
+    estimate: jax.Array, values: jax.Array, seen: jax.Array, variance: jax.Array
+) -> jax.Array:
+    """Believe a low value if other items are too near both its ends, as within a small subtree."""
+    shortfall = jnp.where(seen, jnp.maximum(estimate - values, 0), 0)
+    signs = jnp.maximum(shortfall / jnp.sqrt(variance + TINY) - _SIGN_OF_KIN, 0)
+    shared = matmul(signs, signs)
+    items = jnp.sum(jnp.any(seen, axis=1).astype(jnp.float32))
+    by_chance = items * mean_where(signs, seen) ** 2 + jnp.sqrt(items) * mean_where(signs**2, seen)
+    evidence = jnp.maximum((shared + shared.T) / 2 - by_chance, 0) ** 2
+    return estimate - shortfall * evidence / (evidence + _DOUBT_AN_ITEM * items + TINY)
 
 
 def with_close_kin(estimate: jax.Array, values: jax.Array, variance: jax.Array) -> jax.Array:

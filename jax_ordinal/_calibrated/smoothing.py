@@ -11,7 +11,7 @@ from jax_ordinal._calibrated.consensus import consensus, offset
 from jax_ordinal._calibrated.fit import Fit
 from jax_ordinal._calibrated.link import table
 from jax_ordinal._calibrated.near_paths import with_near_paths
-from jax_ordinal._calibrated.residuals import Noise, with_close_kin, with_detail
+from jax_ordinal._calibrated.residuals import Noise, with_close_kin, with_detail, with_families
 from jax_ordinal._calibrated.screening import Screening
 from jax_ordinal._calibrated.spectral import LowRank, broad_part, shrink
 from jax_ordinal._calibrated.triangles import eased
@@ -24,9 +24,9 @@ from jax_ordinal._vectors import TINY, fraction, mean_where, pair_fractions, pic
 _REFINING_STEPS = 4
 _HELD_OUT = 0.03
 _QUANTILES = 8192
-# The windows of successive consensus steps, in estimated errors.
-_WINDOWS = (6.0, 4.0)
-_OFFSET_WINDOW = 2.5
+_CONSENSUS_STEPS = 2
+# In estimated errors. A wider consensus smooths surfaces better, but blurs a tree's twigs.
+_CONSENSUS_WINDOW, _OFFSET_WINDOW = 4.0, 2.5
 # The projection lifts every side of a broken triangle, so it should find few.
 _EASINGS = 3
 _MOST_OVER_RANK_NOISE = 2.0
@@ -77,16 +77,15 @@ def smooth(order: Order, screening: Screening, raw: jax.Array, first: Order, fit
     error = level * jnp.sqrt(low_rank.freedom)
 
     estimate = jnp.where(observed, with_detail(estimate, values, seen, variance), jnp.nan)
-    estimate = with_close_kin(estimate, values, variance)
-    windows = jnp.asarray(_WINDOWS, jnp.float32) * error
+    estimate = with_close_kin(with_families(estimate, values, seen, variance), values, variance)
 
-    def sharpened(step: jax.Array, distances: jax.Array) -> jax.Array:
-        distances = consensus(distances, windows[step])
+    def sharpened(_: jax.Array, distances: jax.Array) -> jax.Array:
+        distances = consensus(distances, _CONSENSUS_WINDOW * error)
         # Bent triples vote too, so a consensus drifts. The observed values show how.
         drift = broad_part(jnp.where(seen, distances - values, 0), low_rank.basis, order.size)
         return distances - drift / 2
 
-    estimate = repeat(len(_WINDOWS), sharpened, estimate)
+    estimate = repeat(_CONSENSUS_STEPS, sharpened, estimate)
     # Observed values that are the more precise, as near ones often are, have a say again.
     estimate = with_detail(estimate, values, seen & (variance < error**2), variance)
     far_level = jnp.sqrt(mean_where(variance, seen & (screening.shares > 0.5)))
