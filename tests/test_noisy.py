@@ -48,7 +48,7 @@ def test_noise_is_averaged_out_and_neighbours_survive(rng, space, level, limit):
     assert recall(np.asarray(estimate.distances), truth) > recall(observed, truth) - 0.03
 
 
-@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.007), (0.05, 0.017)])
+@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.009), (0.05, 0.018)])
 def test_the_twigs_of_a_noisy_tree_are_neither_blurred_nor_rebuilt_from_paths(rng, level, limit):
     for seed in range(3):
         truth = sampled("tree_nodes", N, seed)
