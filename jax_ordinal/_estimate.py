@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ordinal._extras import needs_extra
-from jax_ordinal._input import Labels, own_precision, real_array
-from jax_ordinal._loops import is_concrete
-from jax_ordinal._minplus import working_float
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._metric.paths import working_float
+from jax_ordinal._observations.input import Labels, own_precision, real_array
 from jax_ordinal._status import Doubt, Status
 
 

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._input import real_array
-from jax_ordinal._loops import is_concrete
-from jax_ordinal._memory import require
-from jax_ordinal._oracle import order_among
-from jax_ordinal._order import Order, require_room
-from jax_ordinal._questions import Leq, Oracle, pair_codes
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.memory import require
+from jax_ordinal._jax.vectors import fraction
+from jax_ordinal._observations.input import real_array
+from jax_ordinal._observations.oracles.order import order_among
+from jax_ordinal._observations.oracles.questions import Leq, Oracle, pair_codes
+from jax_ordinal._observations.order import Order, require_room
 from jax_ordinal._recover import recover
-from jax_ordinal._vectors import fraction
 
 # With the diagonal, 14 bisections. Rounding to these marks costs an rms of 2e-5 diameters.
 _MARKS = 2**14 - 2

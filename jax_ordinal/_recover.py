@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ordinal import _projection
-from jax_ordinal._calibrated import calibrated_draft
-from jax_ordinal._draft import Draft
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._loops import is_concrete, when
-from jax_ordinal._order import Order, complete_keys, rank
-from jax_ordinal._paper import midpoints_draft
+from jax_ordinal._jax.loops import is_concrete, when
+from jax_ordinal._jax.vectors import mean_where
+from jax_ordinal._methods.draft import Draft
+from jax_ordinal._methods.link import calibrated_draft
+from jax_ordinal._methods.midpoints.draft import midpoints_draft
+from jax_ordinal._metric import projection
+from jax_ordinal._observations.order import Order, complete_keys, rank
+from jax_ordinal._observations.validity import disconnection_message
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
-from jax_ordinal._validity import disconnection_message
-from jax_ordinal._vectors import mean_where
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _projected(draft: Draft, project: bool, normalise: bool) -> Estimate:
         # Padding stands in as copies of item 0, which change no path.
         distances = jnp.where(is_item, distances, distances[:, :1])
         distances = jnp.where(is_item[:, None], distances, distances[:1])
-        distances = jnp.where(real, _projection.project(distances).metric, 0)
+        distances = jnp.where(real, projection.project(distances).metric, 0)
     misfit = jnp.sqrt(
         mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1)
     )

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from jax_ordinal._extras import needs_extra
-from jax_ordinal._input import Labels, listed
-from jax_ordinal._minplus import min_plus
-from jax_ordinal._order import require_room
+from jax_ordinal._metric.paths import min_plus
+from jax_ordinal._observations.input import Labels, listed
+from jax_ordinal._observations.order import require_room
 from jax_ordinal._recover import recover
 
 with needs_extra("sklearn"):

@@ -9,7 +9,10 @@ import pytest
 from scipy.spatial.distance import squareform
 
 import jax_ordinal as jo
-from jax_ordinal import _batch, _chunks, _devices, _members
+from jax_ordinal import _batch
+from jax_ordinal._batch import chunks as _chunks
+from jax_ordinal._batch import devices as _devices
+from jax_ordinal._batch import members as _members
 
 pytestmark = pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
 N = 40

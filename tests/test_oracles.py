@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 
 import jax_ordinal as jo
-from jax_ordinal import _oracle
+from jax_ordinal._observations.oracles import order as _oracle
 
 N = 40
 

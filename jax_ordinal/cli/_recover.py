@@ -14,10 +14,10 @@ from tqdm import tqdm
 import jax_ordinal as jo
 from jax_ordinal import io
 from jax_ordinal._atomic import replacing
-from jax_ordinal._embed import classical_scaling
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
-from jax_ordinal._input import listed
+from jax_ordinal._observations.input import listed
+from jax_ordinal._ordinate import classical_scaling
 from jax_ordinal._recover import Options
 from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
 from jax_ordinal.cli._messages import USER_ERRORS, complain, explained

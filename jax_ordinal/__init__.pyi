@@ -1,0 +1,31 @@
+from . import io as io
+from . import plot as plot
+from . import sklearn as sklearn
+from . import spaces as spaces
+from . import theory as theory
+from ._batch import recover_batch as recover_batch
+from ._estimate import Estimate as Estimate
+from ._jax.memory import TooLargeError as TooLargeError
+from ._landmarks import Landmarks as Landmarks
+from ._landmarks import fit_landmarks as fit_landmarks
+from ._methods.midpoints.chain import Bounds as Bounds
+from ._methods.midpoints.chain import chain_bounds as chain_bounds
+from ._methods.midpoints.chain import midpoints as midpoints
+from ._methods.midpoints.oracle import chain_bounds_from_oracle as chain_bounds_from_oracle
+from ._metric.paths import min_plus as min_plus
+from ._metric.paths import shortest_paths as shortest_paths
+from ._metric.projection import Projection as Projection
+from ._metric.projection import nearest_metric as nearest_metric
+from ._observations.mask import comparison_mask as comparison_mask
+from ._observations.mask import from_comparisons as from_comparisons
+from ._observations.oracles.order import from_oracle as from_oracle
+from ._observations.order import Order as Order
+from ._observations.order import rank as rank
+from ._ordinate import embed as embed
+from ._ordinate import strain as strain
+from ._recover import recover as recover
+from ._status import Doubt as Doubt
+from ._status import Status as Status
+from ._status import UnreliableWarning as UnreliableWarning
+
+__version__: str

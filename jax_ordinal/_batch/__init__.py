@@ -1,0 +1,285 @@
+"""Many datasets in one call."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from operator import itemgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from tqdm import tqdm
+
+from jax_ordinal._batch.chunks import Dataset, Recipe, Runner
+from jax_ordinal._batch.devices import (
+    AnyMesh,
+    layout,
+    map_members,
+    member_count,
+    mesh_of,
+    placed,
+    working_mesh,
+)
+from jax_ordinal._batch.members import Member, buckets, member_of, padded, trimmed
+from jax_ordinal._estimate import Estimate
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.memory import require
+from jax_ordinal._observations.input import item_count, real_array
+from jax_ordinal._observations.keys import check_options
+from jax_ordinal._observations.order import Order, rank, require_room
+from jax_ordinal._recover import Options, solve, with_values
+from jax_ordinal._status import Doubt, Status, UnreliableWarning
+
+_SECONDS_BEFORE_A_BAR = 2.0
+# XLA on a CPU adopts a host buffer with this alignment, and copies any other.
+_ALIGNMENT = 64
+_SPLIT_IT = "Split the batch into several calls."
+
+
+def recover_batch(
+    xs: Any,
+    *,
+    chunk_size: int | None = None,
+    mesh: Mesh | None = None,
+    progress: bool | None = None,
+    method: str = "calibrated",
+    similarity: bool = False,
+    symmetrize: str | None = None,
+    denoise: bool | str = "auto",
+    project: bool = True,
+    size: Any = None,
+) -> Any:
+    """`recover` for many datasets. A bad one gets its own `status`, and the rest carry on.
+
+    Args:
+        xs: An array of B matrices or condensed vectors, a batched `Order`, or a list of anything
+            that `recover` takes, in any sizes.
+        chunk_size: How many datasets run together. The default suits the device's memory.
+        mesh: Devices to share the batch between, over all its axes. B may be any number.
+        progress: Whether to show a progress bar. By default, long runs in a terminal do.
+        method: As in `recover`.
+        similarity: As in `recover`.
+        symmetrize: As in `recover`.
+        denoise: As in `recover`.
+        project: As in `recover`.
+        size: For padded matrices, the number of real items of each.
+
+    Returns:
+        For an array, one `Estimate` with a leading axis. For a list, a list of them.
+
+    Raises:
+        ValueError: For a bad option, an array of the wrong shape, or a batch that cannot fit.
+
+    Warns:
+        UnreliableWarning: Once, outside `jit`, if any dataset is bad or its estimate unreliable.
+
+    Example:
+        >>> line = abs(np.subtract.outer(range(9), range(9)))
+        >>> recover_batch(np.stack([line, line**2])).distances[:, 0, 4].round(3).tolist()
+        [0.5, 0.5]
+    """
+    check_options(similarity, symmetrize)
+    _check_settings(chunk_size, mesh, progress)
+    recipe = Recipe(bool(similarity), symmetrize, Options(method, denoise, project))
+    runner = Runner(recipe, None if chunk_size is None else int(chunk_size), mesh)
+    result: Any
+    if isinstance(xs, Order) or (hasattr(xs, "shape") and getattr(xs, "dtype", None) != "O"):
+        result = _recover_array(_as_batch(xs, size, recipe), runner, progress)
+    elif isinstance(xs, Iterable) and not isinstance(xs, str | bytes | Mapping):
+        result = _recover_list(list(xs), size, runner, progress)
+    else:
+        raise TypeError(f"xs must be an array or a list of datasets, not a {type(xs).__name__}.")
+    if is_concrete(result):
+        _warn_of_doubts(result if isinstance(result, list) else [result])
+    return result
+
+
+def _check_settings(chunk_size: Any, mesh: Any, progress: Any) -> None:
+    if chunk_size is not None and (not isinstance(chunk_size, Integral) or chunk_size < 1):
+        raise ValueError(f"chunk_size must be a positive integer, not {chunk_size!r}.")
+    if mesh is not None and (not isinstance(mesh, Mesh) or mesh.empty):
+        raise TypeError(f"mesh must be a mesh of devices, as from jax.make_mesh, not {mesh!r}.")
+    if progress not in (None, True, False):
+        raise ValueError(f"progress must be None, True or False, not {progress!r}.")
+
+
+def _as_batch(xs: Any, size: Any, recipe: Recipe) -> Dataset:
+    if isinstance(xs, Order):
+        if xs.ranks.ndim != 3:
+            raise ValueError("xs must be a batch of orders, as from jax.vmap(rank), or a list.")
+        return rank(xs, similarity=recipe.similarity, size=size)
+    array = real_array(xs, "xs")
+    if array.ndim not in (2, 3):
+        raise ValueError(f"xs must have shape (B, n, n) or (B, n(n-1)/2), not {array.shape}.")
+    if array.ndim == 2 and array.shape[0] == array.shape[1]:
+        raise ValueError(
+            f"xs has shape {array.shape}, which could be one matrix or a batch of condensed "
+            "vectors. Use `recover` for a matrix, and pass list(xs) for vectors."
+        )
+    try:
+        n = item_count(array.shape[1:])
+    except ValueError as error:
+        raise ValueError(f"xs has shape {array.shape}. For each dataset x: {error}") from None
+    return array, _sizes(n if size is None else size, len(array))
+
+
+def _sizes(size: Any, count: int) -> Any:
+    """An integer for each member. One that is out of range is that member's own fault."""
+    sizes = real_array(size, "size")
+    if (sizes.size and sizes.dtype.kind not in "iu") or sizes.shape not in ((), (count,)):
+        raise ValueError(
+            f"size must hold one integer for each of the {count:,} datasets, but it has shape "
+            f"{sizes.shape} and type {sizes.dtype}."
+        )
+    if isinstance(sizes, jax.Array):
+        return jnp.broadcast_to(sizes, count).astype(jnp.int32)
+    limits = np.iinfo(np.int32)
+    return np.broadcast_to(sizes, count).astype(float).clip(limits.min, limits.max).astype(np.int32)
+
+
+def _recover_array(batch: Dataset, runner: Runner, progress: bool | None) -> Estimate:
+    first = jax.tree.leaves(batch)[0]
+    n, count = item_count(first.shape[1:]), len(first)
+    require_room(n)
+    home = mesh_of(first)
+    if home or not is_concrete(batch):
+        return _recover_in_place(batch, n, runner, runner.mesh or home)
+    _require_results(count * n**2, count)
+    mesh = runner.mesh and working_mesh(runner.mesh)
+    results = None
+
+    def store(start: int, chunk: Estimate) -> None:
+        nonlocal results
+        if results is None:
+            results = jax.tree.map(partial(_host_buffer, count), chunk)
+        for whole, part in zip(*map(jax.tree.leaves, (results, chunk)), strict=True):
+            whole[start : start + len(part)] = part
+
+    def load(indices: np.ndarray) -> Dataset:
+        return jax.tree.map(lambda x: x[indices], batch)
+
+    with jax.core.eval_context(), jax.set_mesh(None), _bar(count, progress) as bar:
+        if count:
+            _outside_any_mesh(runner).run(n, count, load, store, bar)
+        else:
+            store(0, _no_results(batch, runner.recipe))
+        return _to_devices(results, mesh)
+
+
+def _recover_in_place(batch: Dataset, n: int, runner: Runner, mesh: Any) -> Estimate:
+    """One program for a batch that is traced, or already spread over devices."""
+    count, devices = member_count(batch), mesh.size if mesh else 1
+    _require_results(count * n**2 / devices, count)
+    share = runner.share(n, count, devices)
+    if mesh is None or not is_concrete(batch):
+        return _recover_all(batch, runner.recipe, share, mesh)
+    mesh = working_mesh(mesh)
+
+    def moved(x: Any) -> Any:
+        return jax.device_put(x, layout(x.shape, mesh)) if isinstance(x, jax.Array) else x
+
+    return jax.tree.map(moved, _recover_all(jax.tree.map(moved, batch), runner.recipe, share, mesh))
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _recover_all(batch: Dataset, recipe: Recipe, share: int, mesh: AnyMesh | None) -> Estimate:
+    return map_members(recipe.recover, batch, share, mesh)
+
+
+def _recover_list(xs: list[Any], size: Any, runner: Runner, progress: bool | None) -> list[Any]:
+    sizes = [None] * len(xs) if size is None else list(_sizes(size, len(xs)))
+    recipe = runner.recipe
+    if not is_concrete((xs, sizes)):
+        ranking = partial(rank, similarity=recipe.similarity, symmetrize=recipe.symmetrize)
+        orders = [ranking(x, size=size) for x, size in zip(xs, sizes, strict=True)]
+        return [with_values(solve(order.ordinal(), recipe.options), order) for order in orders]
+
+    def run_bucket(n: int, indices: list[int], bar: tqdm) -> None:
+        def load(places: np.ndarray) -> Dataset:
+            datasets = [padded(members[indices[place]], n) for place in places]
+            return jax.tree.map(lambda *leaves: np.stack(leaves), *datasets)
+
+        def store(start: int, chunk: Estimate) -> None:
+            for place, index in enumerate(indices[start : start + member_count(chunk)]):
+                estimate = jax.tree.map(itemgetter(place), chunk)
+                results[index] = trimmed(estimate, members[index], recipe)
+
+        _outside_any_mesh(runner).run(n, len(indices), load, store, bar)
+
+    with jax.core.eval_context(), jax.set_mesh(None):
+        results = [member_of(x, size, recipe) for x, size in zip(xs, sizes, strict=True)]
+        members = {k: x for k, x in enumerate(results) if isinstance(x, Member)}
+        _require_results(sum(member.size**2 for member in members.values()), len(members))
+        with _bar(len(members), progress) as bar:
+            for (n, _), indices in buckets(members).items():
+                run_bucket(n, indices, bar)
+    return results
+
+
+def _outside_any_mesh(runner: Runner) -> Runner:
+    return replace(runner, mesh=runner.mesh and working_mesh(runner.mesh))
+
+
+def _require_results(entries: float, count: int) -> None:
+    needed = entries * jnp.result_type(float).itemsize
+    require(needed, f"The distances of {count:,} datasets", _SPLIT_IT)
+
+
+def _no_results(batch: Dataset, recipe: Recipe) -> Estimate:
+    """The estimate of an empty batch, with the shapes and types of any other."""
+    shapes = jax.eval_shape(jax.vmap(recipe.recover), batch)
+    empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
+    values = batch.values if isinstance(batch, Order) else batch[0]
+    dtype = float if values.dtype.itemsize == 8 else empty.link_values.dtype
+    return replace(empty, link_values=empty.link_values.astype(dtype))
+
+
+def _host_buffer(count: int, like: np.ndarray) -> np.ndarray:
+    shape = (count, *like.shape[1:])
+    length = math.prod(shape) * like.itemsize
+    raw = np.empty(length + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + length].view(like.dtype).reshape(shape)
+
+
+def _to_devices(results: Any, mesh: Mesh | None) -> Estimate:
+    """The user's values stay on the host, which keeps their precision."""
+
+    def put(x: np.ndarray) -> jax.Array:
+        return placed(x, layout(x.shape, mesh)) if mesh else jax.device_put(x, may_alias=True)
+
+    on_devices = jax.tree.map(put, replace(results, link_values=None))
+    return replace(on_devices, link_values=results.link_values)
+
+
+def _bar(count: int, progress: bool | None) -> tqdm:
+    if progress is None:
+        # With disable=None, tqdm stays silent unless its stream is a terminal.
+        disable = None if jax.process_index() == 0 else True
+        return tqdm(total=count, unit="dataset", disable=disable, delay=_SECONDS_BEFORE_A_BAR)
+    return tqdm(total=count, unit="dataset", disable=not progress)
+
+
+def _warn_of_doubts(estimates: list[Estimate]) -> None:
+    if not estimates:
+        return
+    statuses = np.concatenate([np.asarray(estimate.status).ravel() for estimate in estimates])
+    doubts = np.concatenate([np.asarray(estimate.doubt).ravel() for estimate in estimates])
+    findings = []
+    if len(failed := np.flatnonzero(statuses)):
+        findings.append(
+            f"{len(failed):,} of {len(statuses):,} datasets have no result; see `message`. The "
+            f"first is at index {failed[0]}. {Status(statuses[failed[0]]).message}"
+        )
+    if len(doubted := np.flatnonzero((doubts != 0) & (statuses == 0))):
+        findings.append(
+            f"{len(doubted):,} of {len(statuses):,} estimates are unreliable; see `reason`. The "
+            f"first is at index {doubted[0]}. {Doubt(doubts[doubted[0]]).message}"
+        )
+    if findings:
+        warnings.warn(" ".join(findings), UnreliableWarning, 3)

@@ -1,0 +1,1 @@
+"""The estimators. Each turns observations into a `Draft`."""

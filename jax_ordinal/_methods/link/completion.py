@@ -1,0 +1,108 @@
+"""Filling in missing and saturated pairs from the triangles that they close."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jax_ordinal._jax.loops import repeat
+from jax_ordinal._jax.vectors import TINY, mean_where, pick, totals
+from jax_ordinal._methods.link.trial import Trial
+from jax_ordinal._methods.link.triangles import eased, triangle_bounds
+from jax_ordinal._metric.kernels import closure
+from jax_ordinal._observations.order import Order
+from jax_ordinal._observations.validity import is_connected, real_pairs
+
+# Bands of distance, each a factor of sqrt(2) wide, with their own blend of the two bounds.
+_BANDS = 16
+# As shares of the room between the bounds, of the farthest observed pair, and of the upper bound.
+_AGREEMENT, _BEYOND, _PINNED = 0.05, 1.1, 2e-3
+_EASINGS = 2
+# The rows of two duplicates differ by at most this many errors.
+_TWIN_ERRORS = 2
+
+
+def saturated(order: Order) -> jax.Array:
+    """Whether the top tie is wide enough to hide a range of distances, which paths can rebuild.
+
+    A genuine tie loses nothing by it: in a geodesic sample the paths agree with it.
+    """
+    tied = order.starts[order.top + 1] - order.starts[order.top]
+    before = order.starts[order.top] - order.starts[jnp.maximum(order.top - 1, 0)]
+    stands_out = (tied > 2 * before) & (tied > 2) & (order.top > 1)
+    return stands_out & is_connected((order.ranks >= 0) & (order.ranks < order.top), order.size)
+
+
+@jax.jit
+def completed(order: Order, kept: Order, trial: Trial) -> Trial:
+    """Fill in the pairs that are missing, set aside as wild, or saturated and so not `kept`."""
+    real = real_pairs(order)
+    known = jnp.where(jnp.eye(len(real), dtype=bool), 0, trial.distances)
+    unknown = real & jnp.isnan(known)
+    # Beyond a single rank, every missing pair is far.
+    far = unknown & ((order.ranks > kept.top) | (kept.top == 1))
+    distances, guess_error = _filled(known, far)
+    distances = jnp.where(far, jnp.maximum(distances, trial.link.levels[-1]), distances)
+    distances = repeat(_EASINGS, lambda _, d: jnp.where(unknown, eased(d), d), distances)
+    share = mean_where(unknown.astype(jnp.float32), real)
+    error = jnp.hypot(trial.diagnosis.error, guess_error * jnp.sqrt(share))
+    return trial._replace(
+        distances=_with_duplicates_merged(order, distances, _TWIN_ERRORS * error),
+        diagnosis=trial.diagnosis._replace(error=error),
+    )
+
+
+def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Fill the NaN entries of a symmetric matrix with a zero diagonal; also their rms error.
+
+    Each pair lies between its shortest detour and its longest extension. The observed pairs, each
+    left out in turn, show where between the two the truth tends to be. They are no guide to a
+    pair that is missing for being `far`, which gets its shortest path.
+    """
+    diagonal = jnp.eye(len(known), dtype=bool)
+    observed = ~jnp.isnan(known) & ~diagonal
+    paths = closure(jnp.where(jnp.isnan(known), jnp.inf, known), symmetric=True)
+
+    def tighten(_: jax.Array, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        # A pair that its bounds pin down serves as observed in the next round.
+        extension, upper = bounds
+        pinned = upper - jnp.maximum(extension, extension.T) < _PINNED * upper
+        sides = jnp.where(observed, known, jnp.where(pinned & ~diagonal, upper, jnp.nan))
+        extension, detour = triangle_bounds(sides)
+        return extension, jnp.where(observed, detour, paths)
+
+    extension, upper = repeat(2, tighten, (jnp.zeros_like(paths), paths))
+    # At a dead end b, such as a leaf, the extension always falls short by the same amount.
+    shortfall = jnp.min(jnp.where(observed, known - extension, jnp.inf), axis=0)
+    shortfall = jnp.where(jnp.isfinite(shortfall), jnp.maximum(shortfall, 0), 0)
+    mended = jnp.maximum(extension + shortfall, 0)
+    checked = observed & jnp.isfinite(upper)
+    room = jnp.where(jnp.isfinite(upper), jnp.maximum(upper - jnp.maximum(mended, mended.T), 0), 0)
+    excess = jnp.where(checked, upper - known, 0)
+
+    band = jnp.clip(-2 * jnp.log2(upper + TINY), 0, _BANDS - 1).astype(jnp.int32)
+    ends_agree = jnp.abs(mended - mended.T) < _AGREEMENT * room
+    kind = 2 * band + ends_agree.astype(jnp.int32)
+    weight = totals(kind, jnp.where(checked, room**2, 0), 2 * _BANDS) + TINY
+    drop = room * pick(jnp.clip(totals(kind, room * excess, 2 * _BANDS) / weight, 0, 1), kind)
+    miss = mean_where((excess - drop) ** 2, checked)
+
+    # Past the farthest observed pair, only paths reach. They bend a little at each hop.
+    hops = jnp.where(jnp.isfinite(paths), paths / jnp.nanmax(known), 0)
+    error = jnp.sqrt(miss * mean_where(jnp.maximum(hops, 1) ** 2, jnp.isnan(known) & (hops > 0)))
+    guess = jnp.where(far | (hops > _BEYOND), upper, upper - drop)
+    guess = jnp.where(jnp.isfinite(guess), guess, jnp.nan)  # padding has no path
+    return jnp.where(jnp.isnan(known), guess, known), error
+
+
+def _with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.Array) -> jax.Array:
+    """Give a duplicate its first twin's row, unless the rows show that only noise made it one."""
+    zero, apart = order.ranks == 0, order.ranks > 0
+    twin = lax.argmax(zero, 1, jnp.int32)
+    # Rounding to zero is not transitive, as duplication is.
+    transitive = ~jnp.any((zero & apart[twin]) | (zero[twin] & apart), axis=1)
+    difference = mean_where((distances - distances[twin]) ** 2, real_pairs(order), 1)
+    other = order.ranks[twin]
+    alike = jnp.all((order.ranks == other) | (order.ranks < 0) | (other < 0), axis=1)
+    is_twin = alike | (transitive & (difference <= tolerance**2))
+    twin = jnp.where(is_twin, twin, lax.iota(jnp.int32, len(twin)))
+    return distances[twin[twin]][:, twin[twin]]

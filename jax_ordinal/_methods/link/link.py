@@ -1,0 +1,144 @@
+"""A piecewise-linear map from rank to distance, with knots where it needs them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ordinal._jax.loops import on_cpu
+from jax_ordinal._jax.vectors import TINY, pick, running_max, running_sum, totals
+
+# The shares of the knots that follow rise, roughness, rank and nearness to an end.
+_SHARES = (0.45, 0.3, 0.05, 0.2)
+# About this many ranks at each end get a knot each.
+_END_RANKS = 6
+_REGRESSION_KNOTS = 48
+
+
+class Link(NamedTuple):
+    """Distances at increasing ranks. Knot 0 is rank 0; spare knots repeat the top rank."""
+
+    knots: jax.Array
+    levels: jax.Array
+
+    def widths(self) -> jax.Array:
+        """The number of ranks from each knot to the next."""
+        return (self.knots[1:] - self.knots[:-1]).astype(jnp.float32)
+
+    def rises(self) -> jax.Array:
+        """The distance from each knot to the next."""
+        return self.levels[1:] - self.levels[:-1]
+
+    def grown(self, count: int) -> "Link":
+        """The same link, with spare knots up to `count`."""
+        return Link(*(jnp.pad(x, (0, count - len(x)), mode="edge") for x in self))
+
+    def wander(self) -> jax.Array:
+        """The variance, in each cell, of a Brownian link about its best straight line."""
+        widths = jnp.maximum(self.widths(), 1)
+        return self.rises() ** 2 * (widths - 1) / (15 * widths**2)
+
+
+def cells_of_ranks(knots: jax.Array, length: int) -> jax.Array:
+    """For each rank below `length`, the last knot below it; knot 0 for rank 0."""
+    return running_sum(jnp.zeros(length, jnp.int32).at[knots[1:-1] + 1].add(1, mode="drop"))
+
+
+def position(knots: jax.Array, cell: jax.Array, ranks: jax.Array) -> jax.Array:
+    """How far each rank lies from its cell's knot towards the next, from 0 to 1."""
+    start, end = pick(knots, cell), pick(knots, cell + 1)
+    return (ranks - start).astype(jnp.float32) / jnp.maximum(end - start, 1).astype(jnp.float32)
+
+
+def table(link: Link, length: int) -> tuple[jax.Array, jax.Array]:
+    """The distance and the cell of each rank below `length`."""
+    ranks = lax.iota(jnp.int32, length)
+    if not on_cpu():
+        cells = cells_of_ranks(link.knots, length)
+        return _level(link, cells, ranks), cells
+    ends = link.knots.at[-1].set(length)[1:]
+
+    # One walk along the ranks is several times faster on a CPU than the gathers above.
+    def step(cell: jax.Array, rank: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        cell += (rank > pick(ends, cell)).astype(jnp.int32)
+        return cell, (_level(link, cell, rank), cell)
+
+    return lax.scan(step, jnp.zeros_like(link.knots[0]), ranks)[1]
+
+
+def on_knots(link: Link, knots: jax.Array) -> Link:
+    """The link sampled at other knots."""
+    cells = jnp.searchsorted(link.knots[1:-1], knots).astype(jnp.int32)
+    return Link(knots, _level(link, cells, knots))
+
+
+def _level(link: Link, cell: jax.Array, ranks: jax.Array) -> jax.Array:
+    start, end = pick(link.levels, cell), pick(link.levels, cell + 1)
+    return start + (end - start) * jnp.minimum(position(link.knots, cell, ranks), 1)
+
+
+def monotone(levels: jax.Array) -> jax.Array:
+    """A non-decreasing sequence between the envelopes of `levels`.
+
+    A wild value at an extreme rank makes a spike towards the middle. So near each end the result
+    follows the envelope that ignores such spikes.
+    """
+    upper, lower = running_max(levels), -running_max(-levels[::-1])[::-1]
+    height = (upper + lower) / (2 * upper[-1] + TINY)
+    return lower + jnp.clip(2 * height - 0.5, 0, 1) * (upper - lower)
+
+
+def first_knots(count: int, live: int, top: jax.Array) -> jax.Array:
+    """`live` knots crowded towards both ends, where pairs are sparse, then spare ones."""
+    even = np.minimum(np.arange(count) / (live - 1), 1)
+    share = jnp.asarray(even**3 / (even**3 + (1 - even) ** 3), jnp.float32)
+    return _distinct((share * top.astype(jnp.float32)).astype(jnp.int32), jnp.int32(live), top)
+
+
+def next_knots(link: Link, live: jax.Array, jitter: jax.Array) -> jax.Array:
+    """`live` knots that suit the link's slope.
+
+    Between knots the true link wanders like a Brownian bridge. Equal rises then minimise the rms
+    error, and equal rise^2 / width the largest one. The other two rules reach the stretches whose
+    slope is not known yet.
+    """
+    count, top = len(link.knots), link.knots[-1]
+    widths, rises = link.widths(), jnp.where(link.knots[1:] > 1, link.rises(), 0)
+    # Steps that are even in this odds scale grow geometrically from each end.
+    below, above = ((x + _END_RANKS).astype(jnp.float32) for x in (link.knots, top - link.knots))
+    odds = jnp.log(below / above)
+    rules = jnp.stack([rises, rises**2 / jnp.maximum(widths, 1), widths, jnp.diff(odds)])
+    shares = jnp.asarray(_SHARES, jnp.float32) / (jnp.sum(rules, axis=1) + TINY)
+    total = (live - 1).astype(jnp.float32)
+    wanted = jnp.minimum(total * jnp.sum(shares[:, None] * rules, axis=0), widths)
+    ends = running_sum(jnp.pad(wanted, (1, 0)))
+    ends *= total / (ends[-1] + TINY)
+
+    cell = cells_of_ranks(jnp.floor(ends - jitter).astype(jnp.int32), count)
+    start, end = pick(ends, cell), pick(ends, cell + 1)
+    along = jnp.clip((lax.iota(jnp.float32, count) + jitter - start) / (end - start + TINY), 0, 1)
+    place = jax.nn.sigmoid(pick(odds, cell) * (1 - along) + pick(odds, cell + 1) * along)
+    knots = jnp.round(place * (below[0] + above[0])).astype(jnp.int32) - _END_RANKS
+    return _distinct(knots, live, top)
+
+
+def _distinct(wanted: jax.Array, live: jax.Array, top: jax.Array) -> jax.Array:
+    """Push crowded knots apart, so that ranks 0 and 1 and the top rank each have one."""
+    index = lax.iota(jnp.int32, len(wanted))
+    spare = jnp.maximum(top - (live - 1), 0)
+    shift = jnp.where(index < 2, 0, jnp.where(index >= live - 1, spare, wanted - index))
+    return jnp.minimum(running_max(jnp.clip(shift, 0, spare)) + index, top)
+
+
+def regressed(ranks: jax.Array, distances: jax.Array, top: jax.Array, count: int) -> Link:
+    """The monotone link through the mean of `distances` about each of a few knots."""
+    knots = first_knots(count, min(count, _REGRESSION_KNOTS), top)
+    counted = (ranks > 0) & ~jnp.isnan(distances)
+    ranks = jnp.where(counted, ranks, 0)
+    cell = pick(cells_of_ranks(knots, ranks.size // 2 + 2), ranks)
+    nearest = cell + (position(knots, cell, ranks) > 0.5).astype(jnp.int32)
+    pairs = totals(nearest, counted.astype(jnp.float32), count)
+    means = totals(nearest, jnp.where(counted, distances, 0), count) / jnp.maximum(pairs, 1)
+    return Link(knots, monotone(jnp.where(pairs > 0, means, running_max(means))))

@@ -1,0 +1,1 @@
+"""Min-plus algebra, the nearest metric and classical scaling."""

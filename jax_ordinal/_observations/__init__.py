@@ -1,0 +1,1 @@
+"""From users' input to the order that it holds."""

@@ -1,0 +1,1 @@
+"""Orders that are known only through a comparison function."""

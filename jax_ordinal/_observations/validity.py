@@ -1,0 +1,55 @@
+"""Whether an order's observed pairs are enough to work with."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ordinal._jax.loops import while_loop
+from jax_ordinal._observations.input import named
+from jax_ordinal._observations.order import Order
+from jax_ordinal._status import Status
+
+
+def real_pairs(order: Order) -> jax.Array:
+    """The entries that are neither diagonal nor padding."""
+    real = lax.iota(jnp.int32, len(order.ranks)) < order.size
+    return real & real[:, None] & ~jnp.eye(len(real), dtype=bool)
+
+
+def distinct_items(order: Order) -> jax.Array:
+    """The number of real items that duplicate no earlier one."""
+    earlier = jnp.tri(len(order.ranks), k=-1, dtype=bool)
+    return order.size - jnp.sum(jnp.any((order.ranks == 0) & earlier, axis=1), dtype=jnp.int32)
+
+
+@jax.jit
+def reached_from_first(edges: jax.Array) -> jax.Array:
+    """The items that some path of `edges` joins to item 0."""
+
+    def spread(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        # A maximum of floats compiles several times faster than `any`.
+        reached = state[0] | (jnp.max((edges & state[0]).astype(jnp.float32), axis=1) > 0)
+        return reached, jnp.any(reached != state[0])
+
+    first = edges[0].at[0].set(True)
+    return while_loop(lambda state: state[1], spread, (first, ~jnp.all(first)))[0]
+
+
+def is_connected(edges: jax.Array, size: jax.Array) -> jax.Array:
+    """Whether `edges` join all real items."""
+    return jnp.all(reached_from_first(edges) | (lax.iota(jnp.int32, len(edges)) >= size))
+
+
+def disconnection_message(order: Order) -> str:
+    """Name the items that no observed pairs join to the rest."""
+    size = int(order.size)
+    observed = np.asarray(order.ranks)[:size, :size] >= 0
+    if len(alone := np.flatnonzero(observed.sum(1) == 1)):
+        which = f"These items have no observed pair: {named(alone, order.labels)}."
+    else:
+        with jax.core.eval_context():
+            reached = np.asarray(reached_from_first(observed))
+        one, other = (named(np.flatnonzero(side), order.labels) for side in (reached, ~reached))
+        which = f"No pair is observed between the groups [{one}] and [{other}]."
+    return f"{which} {Status.DISCONNECTED.message}"
