@@ -4,7 +4,11 @@ import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import jax_ordinal
+
+pytestmark = pytest.mark.quick
 
 PACKAGE = Path(jax_ordinal.__file__).parent
 # Lowest first. A module may import from its own entry and from any earlier one.
