@@ -28,3 +28,14 @@ def rng():
     import numpy as np
 
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def accelerator_forms(monkeypatch):
+    """Run the accelerator's form of every computation, on whatever device there is."""
+    import jax
+
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *xs, default, **_: default(*xs))
+    jax.clear_caches()
+    yield
+    jax.clear_caches()

@@ -153,13 +153,7 @@ def test_results_of_equal_shape_do_not_retrace_a_function():
         assert top_rank(jo.rank(x), results) == len(np.unique(x)) - 1
 
 
-@pytest.fixture
-def gpu_kernels(monkeypatch):
-    """Choose the kernels' GPU forms. Use a size of its own, since JAX caches traces by shape."""
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-
-
-def test_everything_lowers_for_cuda_with_no_host_callback(gpu_kernels):
+def test_everything_lowers_for_cuda_with_no_host_callback():
     traced = jax.jit(jax.vmap(everything)).trace(jax.ShapeDtypeStruct((2, 13, 13), "f4"))
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in program
@@ -167,7 +161,7 @@ def test_everything_lowers_for_cuda_with_no_host_callback(gpu_kernels):
     assert "lapack" not in program
 
 
-def test_the_gpu_forms_of_the_kernels_are_right(gpu_kernels, rng):
+def test_the_gpu_forms_of_the_kernels_are_right(accelerator_forms, rng):
     weights = rng.integers(0, 99, (133, 133)).astype("f4")
     assert_array_equal(jo.min_plus(weights, weights), reference.min_plus(weights, weights))
     assert_array_equal(jo.shortest_paths(weights), reference.floyd_warshall(weights))

@@ -16,7 +16,7 @@ def is_concrete(tree: Any) -> bool:
 
 
 def on_cpu() -> bool:
-    """Whether to pick the CPU's form of a kernel. Either form is valid on any device."""
+    """Whether eager calls run on a CPU. Code that may be traced uses `by_platform` instead."""
     return jax.default_backend() == "cpu"
 
 

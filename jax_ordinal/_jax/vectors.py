@@ -1,10 +1,13 @@
 """Vector operations in the forms that XLA compiles and runs fastest."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_ordinal._jax.loops import on_cpu
+from jax_ordinal._jax.platforms import by_platform
 
 # Added to a denominator that may be zero.
 TINY = 1e-30
@@ -12,18 +15,22 @@ TINY = 1e-30
 ROUND_OFF = 1e-7
 
 
+@jax.jit
 def running_max(values: jax.Array) -> jax.Array:
     """`lax.cummax` of a vector."""
-    if not on_cpu():
-        return lax.cummax(values)
-    return lax.scan(lambda best, x: (jnp.maximum(best, x),) * 2, values[0], values)[1]
+    in_turn = partial(_in_turn, jnp.maximum, values[0])
+    return by_platform(values, cpu=in_turn, accelerator=lax.cummax)
 
 
+@jax.jit
 def running_sum(values: jax.Array) -> jax.Array:
     """`lax.cumsum` of a vector."""
-    if not on_cpu():
-        return lax.cumsum(values)
-    return lax.scan(lambda total, x: (total + x,) * 2, jnp.zeros_like(values[0]), values)[1]
+    in_turn = partial(_in_turn, jnp.add, jnp.zeros_like(values[0]))
+    return by_platform(values, cpu=in_turn, accelerator=lax.cumsum)
+
+
+def _in_turn(combine: Callable, start: jax.Array, values: jax.Array) -> jax.Array:
+    return lax.scan(lambda so_far, x: (combine(so_far, x),) * 2, start, values)[1]
 
 
 def locate_max(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -45,26 +52,37 @@ def fraction(values: jax.Array) -> jax.Array:
     return (scrambled(values) >> 8).astype(jnp.float32) * 2.0**-24
 
 
+@partial(jax.jit, static_argnames="length")
 def totals(index: jax.Array, values: jax.Array, length: int) -> jax.Array:
     """The sum of the float32 `values` at each index below `length`, the same on every run."""
+    return by_platform(
+        index,
+        values,
+        cpu=partial(_add_up, length),
+        accelerator=partial(_add_up_in_fixed_point, length),
+    )
 
-    def add_up(terms: jax.Array) -> jax.Array:
-        return (
-            jnp.zeros(length, terms.dtype)
-            .at[index]
-            .add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
-        )
 
-    if on_cpu():
-        return add_up(values)
-    # A GPU adds in any order, which only integers survive: sum two fixed-point digits.
+def _add_up(length: int, index: jax.Array, values: jax.Array) -> jax.Array:
+    bins = jnp.zeros(length, values.dtype).at[index]
+    return bins.add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _add_up_in_fixed_point(length: int, index: jax.Array, values: jax.Array) -> jax.Array:
+    """A GPU adds in any order, which only integers survive: sum two fixed-point digits."""
     total = jnp.zeros(length, values.dtype)
     for _ in range(2):
         unit = jnp.sum(jnp.abs(values)) * 2.0**-30 + jnp.finfo(values.dtype).tiny
         digits = jnp.round(values / unit)
-        total += add_up(digits.astype(jnp.int32)).astype(values.dtype) * unit
+        total += _add_up(length, index, digits.astype(jnp.int32)).astype(values.dtype) * unit
         values -= digits * unit
     return total
+
+
+@_add_up_in_fixed_point.defjvp
+def _add_up_jvp(length: int, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    return _add_up_in_fixed_point(length, *primals), _add_up(length, primals[0], tangents[1])
 
 
 def pick(table: jax.Array, index: jax.Array) -> jax.Array:
