@@ -1,0 +1,136 @@
+"""Sharing compiled programs between sizes, and bounding how many stay alive.
+
+Outside `jit`, a public function pads its input to `working_size` and cuts the result back with
+`trimmed`. On a CPU both steps work on the host's arrays, so they compile nothing.
+"""
+
+import gc
+import threading
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ordinal._jax.loops import is_concrete
+
+Tree = TypeVar("Tree")
+
+# Metadata of a result's field whose first axes, after those of a batch, run over the items.
+PER_ITEM = {"item_axes": 1}
+PER_PAIR = {"item_axes": 2}
+
+# (largest size, step). The steps are finest where the work dwarfs the time to compile it.
+_STEPS = ((128, 32), (1024, 64), (8192, 128), (np.inf, 16))
+
+_COMPILED = "/jax/core/compile/backend_compile_duration"
+# Linux allows a process 65,530 memory maps by default, and XLA aborts when they run out.
+_MOST_MAPS = 45_000
+_MAPS = Path("/proc/self/maps")
+# Stands in for a count of the maps where the system gives none.
+_MAPS_A_PROGRAM = 100
+
+
+def bucket(n: int) -> int:
+    """The shared size that holds n items.
+
+    Example:
+        >>> [bucket(n) for n in (5, 64, 70, 500, 1000)]
+        [32, 64, 96, 512, 1024]
+    """
+    step = next(step for largest, step in _STEPS if n <= largest)
+    return max(-(-n // step), 1) * step
+
+
+def working_size(n: int, *operands: Any) -> int:
+    """The size at which to work on n items: their bucket, or n if an operand is traced.
+
+    Call it before compiling for a size, since it also makes room for the new programs.
+    """
+    release_programs_if_crowded()
+    return bucket(n) if is_concrete(operands) else n
+
+
+def arrays_for(*operands: Any) -> ModuleType:
+    """NumPy if the operands lie in the host's memory, else `jax.numpy`."""
+    return np if all(map(_in_host_memory, jax.tree.leaves(operands))) else jnp
+
+
+def _in_host_memory(x: Any) -> bool:
+    if not isinstance(x, jax.Array):
+        return True
+    return is_concrete(x) and [device.platform for device in x.devices()] == ["cpu"]
+
+
+def resized(x: Any, shape: tuple[int, ...], fill: Any = 0) -> Any:
+    """`x` cut or padded at the end of each axis. A NumPy array stays one, and so does JAX's."""
+    if x.shape == shape:
+        return x
+    arrays = arrays_for(x)
+    kept = tuple(map(min, x.shape, shape))
+    part = arrays.asarray(x)[tuple(map(slice, kept))]
+    growth = [(0, new - old) for new, old in zip(shape, kept, strict=True)]
+    return stored_like(arrays.pad(part, growth, constant_values=fill), x)
+
+
+def stored_like(new: Any, old: Any) -> Any:
+    """A fresh host array as the kind of array that `old` is, on the same device."""
+    if isinstance(new, jax.Array) or not isinstance(old, jax.Array):
+        return new
+    with jax.core.eval_context(), jax.enable_x64(new.itemsize == 8):
+        return jax.device_put(new, old.sharding if old.committed else None, may_alias=True)
+
+
+def trimmed(result: Tree, n: int, batch_axes: int = 0) -> Tree:
+    """A dataclass with its `PER_ITEM` and `PER_PAIR` fields cut to n items, and those of nested ones too."""
+    assert is_dataclass(result) and not isinstance(result, type)
+    changes = {}
+    for spec in fields(result):
+        value, axes = getattr(result, spec.name), spec.metadata.get("item_axes")
+        if is_dataclass(value):
+            changes[spec.name] = trimmed(value, n, batch_axes)
+        elif axes and value is not None:
+            shape = (*value.shape[:batch_axes], *[n] * axes, *value.shape[batch_axes + axes :])
+            changes[spec.name] = resized(value, shape)
+    return replace(result, **changes)
+
+
+def release_programs_if_crowded() -> None:
+    """Drop JAX's compiled programs before they exhaust the process. They compile again on use."""
+    _programs.release_if_crowded()
+
+
+class _Programs:
+    """Counting the maps is slow, so it waits until something has been compiled."""
+
+    def __init__(self) -> None:
+        self.compiled = self.checked = 0
+        self.other_maps = 0  # those that the last release left
+        self.lock = threading.Lock()
+        jax.monitoring.register_event_duration_secs_listener(self.notice)
+
+    def notice(self, event: str, duration_secs: float, **_: str | int) -> None:
+        self.compiled += event == _COMPILED
+
+    def maps(self) -> int:
+        return (
+            _MAPS.read_bytes().count(b"\n") if _MAPS.exists() else _MAPS_A_PROGRAM * self.compiled
+        )
+
+    def release_if_crowded(self) -> None:
+        with self.lock:
+            if self.compiled == self.checked:
+                return
+            self.checked = self.compiled
+            # A process that is crowded with files must not compile afresh at every call.
+            if self.maps() > max(_MOST_MAPS, self.other_maps + _MOST_MAPS // 8):
+                jax.clear_caches()
+                gc.collect()
+                self.compiled = self.checked = 0
+                self.other_maps = self.maps()
+
+
+_programs = _Programs()
