@@ -30,7 +30,7 @@ def on_any_mesh(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
         def call(arrays: dict[int, jax.Array]) -> Result:
             merged = [arrays.get(k, leaf) for k, leaf in enumerate(leaves)]
-            args, kwargs = structure.unflatten(merged)
+            args, kwargs = jax.tree.unflatten(structure, merged)
             return function(*args, **kwargs)
 
         whole = NamedSharding(mesh, PartitionSpec())
