@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_ordinal._jax.loops import on_cpu
-
 # One step's operands for a tile of this width stay in the L1 cache.
 TILE_WIDTH = 128
-_VECTOR_WIDTH = 16
+VECTOR_WIDTH = 16
 
 # The tiles, and the left and right operands of their next update.
 TileState = tuple[jax.Array, jax.Array, jax.Array]
@@ -27,8 +25,10 @@ class Tiling(NamedTuple):
     stored: np.ndarray  # the tile of each block, or of its mirror image
 
     @classmethod
-    def of(cls, n: int, symmetric: bool) -> "Tiling":
-        blocks, width = split(n, TILE_WIDTH)
+    def of(
+        cls, n: int, symmetric: bool, widest: int = TILE_WIDTH, alignment: int = VECTOR_WIDTH
+    ) -> "Tiling":
+        blocks, width = split(n, widest, alignment)
         every = np.ones((blocks, blocks), bool)
         rows, columns = np.nonzero(np.triu(every) if symmetric else every)
         stored = np.empty((blocks, blocks), np.int32)
@@ -50,14 +50,8 @@ class Tiling(NamedTuple):
         )
 
 
-def unrolled() -> int:
-    """Rank-1 updates a loop step: what fits a CPU's registers, or hides a GPU's memory traffic."""
-    return 8 if on_cpu() else 32
-
-
-def split(length: int, widest: int) -> tuple[int, int]:
-    """The count and the width of equal, vector-aligned blocks that cover `length`."""
-    alignment = max(_VECTOR_WIDTH, unrolled())
+def split(length: int, widest: int, alignment: int) -> tuple[int, int]:
+    """The count and the width of equal, aligned blocks that cover `length`."""
     count = max(1, -(-length // widest))
     return count, max(1, -(-length // (count * alignment))) * alignment
 
