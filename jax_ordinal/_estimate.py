@@ -10,12 +10,21 @@ import numpy as np
 
 from jax_ordinal._extras import needs_extra
 from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.settings import entry_point, result_type
+from jax_ordinal._jax.sizes import (
+    PER_ITEM,
+    PER_PAIR,
+    arrays_for,
+    flattened,
+    stored_like,
+    unflattened,
+)
 from jax_ordinal._metric.paths import working_float
-from jax_ordinal._observations.input import Labels, own_precision, real_array
+from jax_ordinal._observations.input import Array, Labels, Values, own_precision, real_array
 from jax_ordinal._status import Doubt, Status
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Estimate:
     """Recovered distances, and how far to trust them. In a batch, each array has a leading axis.
@@ -36,15 +45,15 @@ class Estimate:
         detail: The error that `recover` would have raised, for a failed member of a list.
     """
 
-    distances: jax.Array
+    distances: jax.Array = field(metadata=PER_PAIR)
     error: jax.Array
     reliable: jax.Array
     status: jax.Array
     size: jax.Array
-    misfit: jax.Array
+    misfit: jax.Array = field(metadata=PER_ITEM)
     denoised: jax.Array
     doubt: jax.Array
-    link_values: Any
+    link_values: Array
     link_distances: jax.Array
     labels: Labels = field(default=None, metadata={"static": True})
     detail: str = field(default="", metadata={"static": True})
@@ -59,7 +68,22 @@ class Estimate:
         """Why the estimate is not reliable, or ""; a list for a batch."""
         return _in_words(Doubt, self.doubt)
 
-    def link(self, values: Any) -> jax.Array:
+    @entry_point
+    def __getitem__(self, index: int | slice | Array) -> "Estimate":
+        """One member of a batch, or several as a smaller batch."""
+        if not self.status.ndim:
+            raise TypeError("This estimate is not a batch. Index its `distances` instead.")
+        if is_concrete(index):
+            # JAX would clamp an index that is out of range.
+            index = np.arange(len(self.status))[index]
+
+        def members(x: Array) -> Array:
+            return stored_like(arrays_for(x, index).asarray(x)[index, ...].copy(), x)
+
+        return jax.tree.map(members, self)
+
+    @entry_point
+    def link(self, values: Values) -> jax.Array:
         """The distances for dissimilarities, or similarities, in the input's own units.
 
         It interpolates linearly, and is constant past the nearest and the farthest fitted value,
@@ -78,10 +102,11 @@ class Estimate:
                 f"This estimate is a batch of shape {leading}, so values needs those leading "
                 f"axes, but its shape is {values.shape}."
             )
-        operands = values, self.link_values, self.link_distances
-        with own_precision(operands):
-            return _interpolate(*operands)
+        link = self.link_values, self.link_distances
+        with own_precision(values, link):
+            return unflattened(_interpolate(flattened(values, len(leading)), *link), values.shape)
 
+    @entry_point
     def rescaled(self, known: Iterable[tuple[Hashable, Hashable, float]]) -> "Estimate":
         """The estimate in real units, from a least-squares fit to some known distances.
 
@@ -97,7 +122,9 @@ class Estimate:
         """
         known = list(known)
         if self.distances.ndim != 2:
-            raise ValueError("Rescale one member of a batch at a time, or use jax.vmap.")
+            raise ValueError(
+                "Rescale one member of a batch at a time, as batch[i], or use jax.vmap."
+            )
         if not known or any(not isinstance(k, tuple | list) or len(k) != 3 for k in known):
             raise ValueError("known must list one or more (item, item, distance).")
         limits = jnp.finfo(self.distances.dtype)
@@ -106,21 +133,27 @@ class Estimate:
             value = real_array(distance, name)
             if is_concrete(value) and not float(limits.tiny) < float(value) < float(limits.max):
                 raise ValueError(f"{name} must be positive and finite as a {limits.dtype}.")
-        fitted = jnp.stack([self.distances[self._index(a), self._index(b)] for a, b, _ in known])
+        arrays = arrays_for(self, [distance for *_, distance in known])
+        ends = np.array([(self._index(a), self._index(b)) for a, b, _ in known], np.int32)
+        fitted = arrays.asarray(self.distances)[*ends.T]
         if is_concrete(fitted) and not np.all(np.asarray(fitted)):
             a, b, _ = known[np.asarray(fitted).argmin()]
             raise ValueError(f"{a!r} and {b!r} coincide, so their distance cannot set the scale.")
-        real = jnp.asarray([distance for *_, distance in known], fitted.dtype)
-        scale = jnp.sum(real * fitted) / jnp.sum(fitted**2)
+        real = arrays.asarray([distance for *_, distance in known], fitted.dtype)
+        scale = (real * fitted).sum() / (fitted**2).sum()
+
+        def scaled(length: jax.Array) -> Any:
+            return stored_like(arrays.asarray(length) * scale, length)
+
         lengths = "distances", "error", "misfit", "link_distances"
-        return replace(self, **{name: getattr(self, name) * scale for name in lengths})
+        return replace(self, **{name: scaled(getattr(self, name)) for name in lengths})
 
     def to_frame(self) -> Any:
         """The real items' distances as a labelled pandas DataFrame."""
         with needs_extra("io"):
             import pandas as pd
         if self.distances.ndim != 2:
-            raise ValueError("A table holds one member of a batch; pass recover_batch a list.")
+            raise ValueError("A table holds one member of a batch; take batch[i] first.")
         size = int(self.size)
         labels = None if self.labels is None else list(self.labels[:size])
         return pd.DataFrame(np.array(self.distances)[:size, :size], index=labels, columns=labels)

@@ -1,37 +1,42 @@
 """From an order to an estimate."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.loops import is_concrete, when
+from jax_ordinal._jax.settings import entry_point
+from jax_ordinal._jax.sizes import arrays_for, assert_shapes, item_mask, pair_mask, trimmed
 from jax_ordinal._jax.vectors import mean_where
 from jax_ordinal._methods.draft import Draft
 from jax_ordinal._methods.link import calibrated_draft
 from jax_ordinal._methods.midpoints.draft import midpoints_draft
 from jax_ordinal._metric import projection
-from jax_ordinal._observations.order import Order, complete_keys, rank
+from jax_ordinal._observations.input import Array, Size, for_the_user, own_precision
+from jax_ordinal._observations.keys import check_options
+from jax_ordinal._observations.order import Observed, Order, complete_keys, padded_order
 from jax_ordinal._observations.validity import disconnection_message
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
 
 
 @dataclass(frozen=True)
 class Options:
-    """The choices that follow ranking. They are checked here, and static under `jit`."""
+    """The choices of `recover`, for every interface. Checked here, and static under `jit`."""
 
-    method: str
-    denoise: bool | str
-    project: bool
+    method: str = "calibrated"
+    denoise: bool | str = "auto"
+    project: bool = True
+    similarity: bool = False
+    symmetrize: str | None = None
 
     def __post_init__(self) -> None:
+        check_options(self.similarity, self.symmetrize)
         if self.method not in ("calibrated", "midpoints"):
             raise ValueError(f'method must be "calibrated" or "midpoints", not {self.method!r}.')
         if self.denoise not in ("auto", True, False):
@@ -41,22 +46,28 @@ class Options:
         if self.method == "midpoints" and self.denoise is True:
             raise ValueError('method="midpoints" keeps to the order, so it cannot denoise.')
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """The options, picked by name from all of an interface's arguments."""
+        return cls(**{option.name: arguments[option.name] for option in fields(cls)})
+
 
 def recover(
-    x: Any,
+    x: Observed,
     *,
     method: str = "calibrated",
     similarity: bool = False,
     symmetrize: str | None = None,
     denoise: bool | str = "auto",
     project: bool = True,
-    size: Any = None,
+    size: Size = None,
 ) -> Estimate:
     """Recover distances, up to scale, from the order of the dissimilarities.
 
     Args:
         x: A square matrix, a condensed vector in SciPy's order, a DataFrame or an `Order`. Zero is
-            a value, NaN is a missing pair and +inf is the farthest.
+            a value, NaN is a missing pair and +inf is the farthest. In a SciPy sparse matrix, an
+            absent entry is a missing pair.
         method: "calibrated" gives distances of diameter 1. "midpoints" is the paper's method: the
             metric nearest to d+, unscaled.
         similarity: Whether larger values mean closer.
@@ -77,17 +88,24 @@ def recover(
         >>> [round(d, 3) for d in recover(squares).distances[0, ::2].tolist()]
         [0.0, 0.25, 0.5, 0.75, 1.0]
     """
-    options = Options(method, denoise, project)
-    order = rank(x, similarity=similarity, symmetrize=symmetrize, size=size)
+    estimate = recovered(x, size, Options.among(locals()))
+    if is_concrete(estimate.doubt) and estimate.doubt:
+        warnings.warn(f"The estimate is unreliable. {estimate.reason}", UnreliableWarning, 2)
+    return estimate
+
+
+@entry_point
+def recovered(x: Observed, size: Size, options: Options) -> Estimate:
+    """`recover` without the warning. The stages run at a shared size, and the result is trimmed."""
+    order, n = padded_order(x, options.similarity, options.symmetrize, size)
     draft = _drafted(order.ordinal(), options, when)
     if is_concrete(draft.status) and draft.status:
         refuse(order, Status(int(draft.status)))
-    values, labels = _values_at(order, draft.link_positions), order.labels
+    values, labels = for_the_user(_values_at(order, draft.link_positions)), order.labels
     del order  # the projection needs the memory
-    estimate = replace(_finish(draft, options), link_values=values, labels=labels)
-    if is_concrete(draft.doubt) and draft.doubt:
-        warnings.warn(f"The estimate is unreliable. {estimate.reason}", UnreliableWarning, 2)
-    return estimate
+    estimate = _finish(draft, options)
+    del draft
+    return trimmed(replace(estimate, link_values=values, labels=labels), n)
 
 
 def refuse(order: Order, status: Status) -> None:
@@ -122,9 +140,10 @@ def with_values(estimate: Estimate, order: Order) -> Estimate:
     )
 
 
-def _values_at(order: Order, positions: jax.Array) -> Any:
-    arrays: Any = np if is_concrete((order.values, positions)) else jnp  # the host keeps 64 bits
-    return arrays.take_along_axis(arrays.asarray(order.values), arrays.asarray(positions), -1)
+def _values_at(order: Order, positions: Array) -> Array:
+    arrays = arrays_for(order.values, positions)
+    with own_precision(order.values, positions):
+        return arrays.take_along_axis(arrays.asarray(order.values), arrays.asarray(positions), -1)
 
 
 def _drafted(order: Order, options: Options, when: Callable[..., Any]) -> Draft:
@@ -139,9 +158,13 @@ def _finish(draft: Draft, options: Options) -> Estimate:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _projected(draft: Draft, project: bool, normalise: bool) -> Estimate:
-    distances = draft.distances
-    is_item = lax.iota(jnp.int32, len(distances)) < draft.size
-    real = is_item & is_item[:, None] & ~jnp.eye(len(distances), dtype=bool)
+    distances, n = draft.distances, len(draft.distances)
+    assert_shapes(
+        ([distances, draft.linked], (n, n)),
+        ([draft.error, draft.doubt, draft.status, draft.size], ()),
+        (draft.link_distances, draft.link_positions.shape),
+    )
+    is_item, real = item_mask(n, draft.size), pair_mask(n, draft.size)
     if project:
         # Padding stands in as copies of item 0, which change no path.
         distances = jnp.where(is_item, distances, distances[:, :1])

@@ -1,7 +1,8 @@
 """`recover` as a scikit-learn transformer."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -10,9 +11,18 @@ import numpy as np
 
 from jax_ordinal._extras import needs_extra
 from jax_ordinal._metric.paths import min_plus
-from jax_ordinal._observations.input import Labels, listed
-from jax_ordinal._observations.order import require_room
-from jax_ordinal._recover import recover
+from jax_ordinal._observations.input import (
+    Labels,
+    Pairwise,
+    as_text,
+    densified,
+    is_sparse,
+    is_table,
+    listed,
+    require_room,
+    with_columns,
+)
+from jax_ordinal._recover import Options, recover
 
 with needs_extra("sklearn"):
     from scipy.spatial.distance import cdist, pdist
@@ -33,8 +43,9 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
     """Turn dissimilarities into distances, for consumers with `metric="precomputed"`.
 
     Args:
-        metric: "precomputed" for a square matrix, where NaN is a missing pair. For features, the
-            name of a SciPy metric or a symmetric function of two rows.
+        metric: "precomputed" for a square matrix, where NaN is a missing pair, as is an absent
+            entry of a sparse matrix. For features, the name of a SciPy metric or a symmetric
+            function of two rows.
         metric_params: Keyword arguments for that metric.
         method: As for `recover`, like `similarity`, `symmetrize`, `denoise` and `project`.
 
@@ -67,10 +78,10 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         self.denoise = denoise
         self.project = project
 
-    def fit(self, X: Any, y: Any = None) -> "OrdinalMetric":
+    def fit(self, X: Pairwise, y: object = None) -> "OrdinalMetric":
         """Recover the distances between the rows of `X`. `y` is ignored."""
         labels, self._columns = _row_labels(X), None
-        if self._precomputed and labels is not None and len(labels) == len(X.columns):
+        if self._precomputed and labels is not None and len(labels) == np.shape(X)[1]:
             labels, self._columns = _item_names(X)
         rows = self._validated(X, reset=True)
         if self._precomputed and rows.shape[0] != rows.shape[1]:
@@ -80,24 +91,21 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
             )
         require_room(len(rows))
         self.metric_params_ = _fixed_parameters(self.metric, self.metric_params, rows)
+        values = X if is_sparse(X) else rows
         estimate = recover(
-            rows if self._precomputed else pdist(rows, self.metric, **self.metric_params_),
-            method=self.method,
-            similarity=self.similarity,
-            symmetrize=self.symmetrize,
-            denoise=self.denoise,
-            project=self.project,
+            values if self._precomputed else pdist(rows, self.metric, **self.metric_params_),
+            **asdict(Options.among(vars(self))),
         )
         self.estimate_ = replace(jax.tree.map(np.array, estimate), labels=labels)
         self._features = None if self._precomputed else rows.copy()
         self._item_of_row = {_fingerprint(row): item for item, row in enumerate(rows)}
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Pairwise, y: object = None) -> np.ndarray:
         """The recovered distances, of shape (n, n): symmetric, with a zero diagonal."""
         return np.array(self.fit(X).estimate_.distances, float)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Pairwise) -> np.ndarray:
         """The distance from each row's item to each fitted item, whatever the other rows are.
 
         A row seen by `fit` gets its fitted distances. Any other goes through the link, and its
@@ -119,7 +127,7 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
             distances[new] = self._completed(self._linked(values))
         return distances
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """The fitted items' labels as text, or "ordinalmetric0" and so on if they had none."""
         check_is_fitted(self)
         # The mixin checks `input_features` against the fitted names.
@@ -134,6 +142,7 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._precomputed
         tags.input_tags.allow_nan = self._precomputed and self.method != "midpoints"
+        tags.input_tags.sparse = tags.input_tags.allow_nan
         return tags
 
     @property
@@ -142,7 +151,10 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
 
     def _validated(self, X: Any, reset: bool) -> np.ndarray:
         if self._columns is not None and _row_labels(X) is not None:
-            X = _with_columns(X, self._columns)
+            X = with_columns(X, self._columns, "X")
+        if get_tags(self).input_tags.sparse and is_sparse(X):
+            require_room(math.isqrt(math.prod(X.shape)))
+            X = densified(X, "X")
         # Precomputed values keep their type, since a conversion could invent ties.
         dtype = "numeric" if self._precomputed else float
         finite = not get_tags(self).input_tags.allow_nan
@@ -162,37 +174,19 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
 
 
 def _row_labels(X: Any) -> Labels:
-    return tuple(X.index) if hasattr(X, "iloc") and hasattr(X, "columns") else None
+    return tuple(X.index) if is_table(X) else None
 
 
 def _item_names(table: Any) -> tuple[Labels, list[str] | None]:
     """A square table's labels, and the names that its columns must have, if not by position."""
     rows, columns = tuple(table.index), tuple(table.columns)
-    names, unlabelled = _as_text(rows), tuple(range(len(rows)))
-    if set(names) == set(_as_text(columns)):
+    names, unlabelled = as_text(rows), tuple(range(len(rows)))
+    if set(names) == set(as_text(columns)):
         return rows, names
     if rows == unlabelled:
         return columns, None
-    by_position = columns == unlabelled or set(names).isdisjoint(_as_text(columns))
+    by_position = columns == unlabelled or set(names).isdisjoint(as_text(columns))
     return rows, None if by_position else names
-
-
-def _with_columns(table: Any, names: list[str]) -> Any:
-    """The table with its columns in the order of `names`."""
-    given = _as_text(table.columns)
-    if given == names:
-        return table
-    if strays := sorted(set(given) ^ set(names)):
-        raise ValueError(f"X needs one column for each item, but these differ: {listed(strays)}.")
-    position = {name: column for column, name in enumerate(given)}
-    if not len(position) == len(given) == len(names):
-        raise ValueError("Labels repeat, so the columns of X cannot be matched to the items.")
-    return table.iloc[:, [position[name] for name in names]]
-
-
-def _as_text(labels: Sequence[Hashable]) -> list[str]:
-    """pandas reads numeric labels as numbers down the side and as text along the top."""
-    return [str(label) for label in labels]
 
 
 def _fixed_parameters(metric: Any, given: dict[str, Any] | None, X: np.ndarray) -> dict[str, Any]:

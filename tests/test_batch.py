@@ -1,5 +1,6 @@
 import io
 import warnings
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jax_ordinal import _batch
 from jax_ordinal._batch import chunks as _chunks
 from jax_ordinal._batch import devices as _devices
 from jax_ordinal._batch import members as _members
+from jax_ordinal._jax import sizes as _sizes
 
 pytestmark = pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
 N = 40
@@ -113,17 +115,11 @@ def test_every_form_of_batch_gives_the_same_distances():
     np.testing.assert_array_equal([one.distances for one in from_generator], expected)
 
 
-@pytest.fixture
-def bucket_of_100(monkeypatch):
-    """Pads to a size that other tests compile anyway."""
-    monkeypatch.setattr(_members, "_BUCKETS", (100,))
-
-
 def mixed_forms(x):
-    return [x, squareform(x), labelled(x), jo.rank(labelled(x)), x.tolist(), sphere(9, 100)]
+    return [x, squareform(x), labelled(x), jo.rank(labelled(x)), x.tolist(), sphere(9, 50)]
 
 
-def test_padded_members_equal_their_solo_runs_for_midpoints(bucket_of_100):
+def test_padded_members_equal_their_solo_runs_for_midpoints():
     xs = mixed_forms(np.ceil(sphere(0) * 30))
     for x, estimate in zip(xs, jo.recover_batch(xs, method="midpoints"), strict=True):
         solo = jo.recover(x, method="midpoints")
@@ -133,7 +129,7 @@ def test_padded_members_equal_their_solo_runs_for_midpoints(bucket_of_100):
         assert estimate.misfit.shape == solo.misfit.shape
 
 
-def test_padded_members_are_within_their_error_when_calibrated(bucket_of_100):
+def test_padded_members_are_within_their_error_when_calibrated():
     xs = mixed_forms(sphere(1))
     for x, estimate in zip(xs, jo.recover_batch(xs), strict=True):
         solo = jo.recover(x)
@@ -142,8 +138,8 @@ def test_padded_members_are_within_their_error_when_calibrated(bucket_of_100):
         assert gap <= 2 * np.hypot(estimate.error, solo.error)
 
 
-def test_a_failed_member_of_a_list_carries_the_error_of_recover(bucket_of_100):
-    good = sphere(0, 100)
+def test_a_failed_member_of_a_list_carries_the_error_of_recover():
+    good = sphere(0, 50)
     malformed = [np.ones((3, 4)), np.ones(4), "text", None, [[0, 1], [1]], np.ones((0, 0))]
     malformed += [good + 0j, np.broadcast_to(np.float32(1), (10**6, 10**6))]
     bad = [labelled(asymmetric(sphere(1))), labelled(cut_off(sphere(2)))]
@@ -168,18 +164,20 @@ def test_a_missing_pair_is_named_for_midpoints():
     assert estimate.detail == error_of(x, method="midpoints")
 
 
+@pytest.mark.quick
 def test_many_sizes_need_few_shapes():
     members = {n: _members.Member(np.zeros(0), n, None) for n in range(1, 257)}
     groups = _members.buckets(members)
     assert len(groups) <= 6
-    assert sorted(size for sizes in groups.values() for size in sizes) == list(members)
-    assert all(max(sizes) <= n for (n, _), sizes in groups.items())
+    assert sorted(size for sizes in groups for size in sizes) == list(members)
+    assert all(_members.common_size(sizes) == _sizes.bucket(min(sizes)) for sizes in groups)
+    assert _members.common_size([70] * 10**5) == 70
 
 
 def test_size_marks_the_real_items_of_each_member():
-    xs, sizes = spheres(4), [N, 25, 0, 2**40]
+    xs, sizes = spheres(5), [N, 25, 0, 2**40, N + 1]
     batch = jo.recover_batch(xs, size=sizes)
-    assert batch.status.tolist() == [0, 0, jo.Status.BAD_SIZE, jo.Status.BAD_SIZE]
+    assert batch.status.tolist() == [0, 0, *[jo.Status.BAD_SIZE] * 3]
     assert_same(member(batch, 1), jo.recover(xs[1], size=25))
     large = sphere(0, 100)
     cropped, refused = jo.recover_batch([large, large], size=[N, 101])
@@ -228,17 +226,16 @@ def test_worker_threads_follow_the_callers_precision():
 
 @pytest.mark.parametrize("at_once", [None, 2, 9])
 def test_the_accelerators_form_maps_every_member(monkeypatch, at_once):
-    monkeypatch.setattr(_devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(_devices, "by_platform", lambda x, cpu, accelerator: accelerator(x))
     rows = np.arange(15).reshape(5, 3)
     assert _devices.map_members(jnp.sum, rows, at_once, None).tolist() == rows.sum(1).tolist()
 
 
-@pytest.mark.parametrize("on_cpu", [True, False])
-def test_chunks_do_not_grow_with_the_batch(monkeypatch, on_cpu):
-    monkeypatch.setattr(_chunks, "on_cpu", lambda: on_cpu)
+@pytest.mark.parametrize("in_turn", [True, False])
+def test_chunks_do_not_grow_with_the_batch(monkeypatch, in_turn):
     monkeypatch.setattr(_chunks, "capacity", lambda: 2**34)
-    runner = _chunks.Runner(None, None, None)
-    assert 1 < runner.share(64, 10**3) == runner.share(64, 10**6) < 10**3
+    share = partial(_chunks.Runner(None, None, None).share, in_turn=in_turn)
+    assert 1 < share(64, 10**3) == share(64, 10**6) < 10**3
 
 
 def test_what_cannot_fit_is_refused():
@@ -246,7 +243,7 @@ def test_what_cannot_fit_is_refused():
     with pytest.raises(jo.TooLargeError, match=r"1,000,000 datasets would need about 4,000\.0 GB"):
         jo.recover_batch(endless)
     with pytest.raises(jo.TooLargeError, match="smaller chunk_size"):
-        _chunks.Runner(None, 10**6, None).share(1000, 10**6)
+        _chunks.Runner(None, 10**6, None).share(1000, 10**6, in_turn=True)
 
 
 class Terminal(io.StringIO):

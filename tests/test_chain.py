@@ -123,7 +123,7 @@ def test_bad_indices(rng):
             jo.midpoints(d, 0, [1, index])
     with pytest.raises(TypeError, match="integer indices"):
         jo.midpoints(d, 0.5, 1)
-    with pytest.raises(ValueError, match=r"broadcasting.*\(2,\), \(3,\)"):
+    with pytest.raises(ValueError, match=r"broadcast.*\(2,\).*\(3,\)"):
         jo.midpoints(d, [0, 1], [0, 1, 2])
     assert jax.jit(jo.midpoints)(d, 0, jnp.array([-1, N])).tolist() == [-1, -1]
 

@@ -1,12 +1,10 @@
 """Many datasets in one call."""
 
-import math
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -15,7 +13,7 @@ import numpy as np
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from jax_ordinal._batch.chunks import Dataset, Recipe, Runner
+from jax_ordinal._batch.chunks import Dataset, Runner, recover_member
 from jax_ordinal._batch.devices import (
     AnyMesh,
     layout,
@@ -25,24 +23,32 @@ from jax_ordinal._batch.devices import (
     placed,
     working_mesh,
 )
-from jax_ordinal._batch.members import Member, buckets, member_of, padded, trimmed
+from jax_ordinal._batch.members import Member, as_recovered, buckets, common_size, member_of, padded
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.loops import is_concrete, on_cpu
 from jax_ordinal._jax.memory import require
-from jax_ordinal._observations.input import item_count, real_array
-from jax_ordinal._observations.keys import check_options
-from jax_ordinal._observations.order import Order, rank, require_room
-from jax_ordinal._recover import Options, solve, with_values
+from jax_ordinal._jax.settings import own_checks
+from jax_ordinal._jax.sizes import arrays_for, release_programs_if_crowded, trimmed
+from jax_ordinal._observations.input import (
+    Array,
+    Values,
+    for_the_user,
+    item_count,
+    own_precision,
+    real_array,
+    require_room,
+)
+from jax_ordinal._observations.keys import padded_square
+from jax_ordinal._observations.order import Observed, Order, check_ranked, exact_for, resized_order
+from jax_ordinal._recover import Options
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
 
 _SECONDS_BEFORE_A_BAR = 2.0
-# XLA on a CPU adopts a host buffer with this alignment, and copies any other.
-_ALIGNMENT = 64
 _SPLIT_IT = "Split the batch into several calls."
 
 
 def recover_batch(
-    xs: Any,
+    xs: Array | Order | Iterable[Observed],
     *,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
@@ -52,7 +58,7 @@ def recover_batch(
     symmetrize: str | None = None,
     denoise: bool | str = "auto",
     project: bool = True,
-    size: Any = None,
+    size: Values | None = None,
 ) -> Any:
     """`recover` for many datasets. A bad one gets its own `status`, and the rest carry on.
 
@@ -62,11 +68,7 @@ def recover_batch(
         chunk_size: How many datasets run together. The default suits the device's memory.
         mesh: Devices to share the batch between, over all its axes. B may be any number.
         progress: Whether to show a progress bar. By default, long runs in a terminal do.
-        method: As in `recover`.
-        similarity: As in `recover`.
-        symmetrize: As in `recover`.
-        denoise: As in `recover`.
-        project: As in `recover`.
+        method: As in `recover`, like the options that follow it.
         size: For padded matrices, the number of real items of each.
 
     Returns:
@@ -83,24 +85,27 @@ def recover_batch(
         >>> recover_batch(np.stack([line, line**2])).distances[:, 0, 4].round(3).tolist()
         [0.5, 0.5]
     """
-    check_options(similarity, symmetrize)
+    options = Options.among(locals())
     _check_settings(chunk_size, mesh, progress)
-    recipe = Recipe(bool(similarity), symmetrize, Options(method, denoise, project))
-    runner = Runner(recipe, None if chunk_size is None else int(chunk_size), mesh)
-    result: Any
-    if isinstance(xs, Order) or (hasattr(xs, "shape") and getattr(xs, "dtype", None) != "O"):
-        result = _recover_array(_as_batch(xs, size, recipe), runner, progress)
-    elif isinstance(xs, Iterable) and not isinstance(xs, str | bytes | Mapping):
-        result = _recover_list(list(xs), size, runner, progress)
-    else:
-        raise TypeError(f"xs must be an array or a list of datasets, not a {type(xs).__name__}.")
+    runner = Runner(options, None if chunk_size is None else int(chunk_size), mesh)
+    release_programs_if_crowded()
+    result: Estimate | list[Estimate]
+    with own_checks():
+        if isinstance(xs, Order) or (hasattr(xs, "shape") and getattr(xs, "dtype", None) != "O"):
+            result = _recover_array(_as_batch(xs, size, options), runner, progress)
+        elif isinstance(xs, Iterable) and not isinstance(xs, str | bytes | Mapping):
+            result = _recover_list(list(xs), size, runner, progress)
+        else:
+            raise TypeError(
+                f"xs must be an array or a list of datasets, not a {type(xs).__name__}."
+            )
     if is_concrete(result):
         _warn_of_doubts(result if isinstance(result, list) else [result])
     return result
 
 
-def _check_settings(chunk_size: Any, mesh: Any, progress: Any) -> None:
-    if chunk_size is not None and (not isinstance(chunk_size, Integral) or chunk_size < 1):
+def _check_settings(chunk_size: object, mesh: object, progress: object) -> None:
+    if chunk_size is not None and (not isinstance(chunk_size, Integral) or int(chunk_size) < 1):
         raise ValueError(f"chunk_size must be a positive integer, not {chunk_size!r}.")
     if mesh is not None and (not isinstance(mesh, Mesh) or mesh.empty):
         raise TypeError(f"mesh must be a mesh of devices, as from jax.make_mesh, not {mesh!r}.")
@@ -108,11 +113,14 @@ def _check_settings(chunk_size: Any, mesh: Any, progress: Any) -> None:
         raise ValueError(f"progress must be None, True or False, not {progress!r}.")
 
 
-def _as_batch(xs: Any, size: Any, recipe: Recipe) -> Dataset:
+def _as_batch(xs: Any, size: Any, options: Options) -> Dataset:
     if isinstance(xs, Order):
         if xs.ranks.ndim != 3:
             raise ValueError("xs must be a batch of orders, as from jax.vmap(rank), or a list.")
-        return rank(xs, similarity=recipe.similarity, size=size)
+        check_ranked(options.similarity, options.symmetrize, size)
+        return xs
+    if hasattr(xs, "columns"):
+        raise TypeError("xs is one table. Use `recover` for it, or pass a list of tables.")
     array = real_array(xs, "xs")
     if array.ndim not in (2, 3):
         raise ValueError(f"xs must have shape (B, n, n) or (B, n(n-1)/2), not {array.shape}.")
@@ -147,78 +155,81 @@ def _recover_array(batch: Dataset, runner: Runner, progress: bool | None) -> Est
     n, count = item_count(first.shape[1:]), len(first)
     require_room(n)
     home = mesh_of(first)
-    if home or not is_concrete(batch):
+    if home or not is_concrete(batch) or (runner.mesh and arrays_for(batch) is jnp):
         return _recover_in_place(batch, n, runner, runner.mesh or home)
     _require_results(count * n**2, count)
-    mesh = runner.mesh and working_mesh(runner.mesh)
-    results = None
-
-    def store(start: int, chunk: Estimate) -> None:
-        nonlocal results
-        if results is None:
-            results = jax.tree.map(partial(_host_buffer, count), chunk)
-        for whole, part in zip(*map(jax.tree.leaves, (results, chunk)), strict=True):
-            whole[start : start + len(part)] = part
+    runner, room = _outside_any_mesh(runner), common_size([n] * max(count, 1))
 
     def load(indices: np.ndarray) -> Dataset:
-        return jax.tree.map(lambda x: x[indices], batch)
+        with own_precision(batch):
+            chunk = jax.tree.map(lambda x: arrays_for(x).asarray(x)[indices], batch)
+        if isinstance(chunk, Order):
+            return resized_order(chunk, room)
+        x, sizes = chunk
+        # A size beyond the user's matrix must stay out of range.
+        sizes = arrays_for(sizes).where(sizes > n, room + 1, sizes)
+        return padded_square(exact_for(runner.options.symmetrize, x), room, 1), sizes
 
     with jax.core.eval_context(), jax.set_mesh(None), _bar(count, progress) as bar:
         if count:
-            _outside_any_mesh(runner).run(n, count, load, store, bar)
-        else:
-            store(0, _no_results(batch, runner.recipe))
-        return _to_devices(results, mesh)
+            return _to_devices(runner.run(room, n, count, load, bar), runner.mesh)
+        return _to_devices(_no_results(load(np.arange(0)), n, runner.options), runner.mesh)
 
 
 def _recover_in_place(batch: Dataset, n: int, runner: Runner, mesh: Any) -> Estimate:
     """One program for a batch that is traced, or already spread over devices."""
     count, devices = member_count(batch), mesh.size if mesh else 1
     _require_results(count * n**2 / devices, count)
-    share = runner.share(n, count, devices)
+    share = runner.share(n, count, devices, in_turn=False)  # a CPU has no use for it
     if mesh is None or not is_concrete(batch):
-        return _recover_all(batch, runner.recipe, share, mesh)
+        return _recover_all(batch, runner.options, share, mesh)
     mesh = working_mesh(mesh)
 
     def moved(x: Any) -> Any:
         return jax.device_put(x, layout(x.shape, mesh)) if isinstance(x, jax.Array) else x
 
-    return jax.tree.map(moved, _recover_all(jax.tree.map(moved, batch), runner.recipe, share, mesh))
+    return jax.tree.map(
+        moved, _recover_all(jax.tree.map(moved, batch), runner.options, share, mesh)
+    )
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
-def _recover_all(batch: Dataset, recipe: Recipe, share: int, mesh: AnyMesh | None) -> Estimate:
-    return map_members(recipe.recover, batch, share, mesh)
+def _recover_all(batch: Dataset, options: Options, share: int, mesh: AnyMesh | None) -> Estimate:
+    return map_members(partial(recover_member, options), batch, share, mesh)
 
 
-def _recover_list(xs: list[Any], size: Any, runner: Runner, progress: bool | None) -> list[Any]:
-    sizes = [None] * len(xs) if size is None else list(_sizes(size, len(xs)))
-    recipe = runner.recipe
+def _recover_list(
+    xs: list[Any], size: Values | None, runner: Runner, progress: bool | None
+) -> list[Estimate]:
+    sizes: list[Any] = [None] * len(xs) if size is None else list(_sizes(size, len(xs)))
+    options = runner.options
     if not is_concrete((xs, sizes)):
-        ranking = partial(rank, similarity=recipe.similarity, symmetrize=recipe.symmetrize)
-        orders = [ranking(x, size=size) for x, size in zip(xs, sizes, strict=True)]
-        return [with_values(solve(order.ordinal(), recipe.options), order) for order in orders]
+        return [recover_member(options, dataset) for dataset in zip(xs, sizes, strict=True)]
 
-    def run_bucket(n: int, indices: list[int], bar: tqdm) -> None:
+    def stacked(*leaves: Array) -> Array:
+        with own_precision(leaves):
+            return (np if runner.mesh else arrays_for(leaves)).stack(leaves)
+
+    def run_bucket(group: list[Member], bar: tqdm) -> list[Estimate]:
+        counts = [member.size for member in group]
+        n = common_size(counts)
+
         def load(places: np.ndarray) -> Dataset:
-            datasets = [padded(members[indices[place]], n) for place in places]
-            return jax.tree.map(lambda *leaves: np.stack(leaves), *datasets)
+            return jax.tree.map(stacked, *(padded(group[place], n) for place in places))
 
-        def store(start: int, chunk: Estimate) -> None:
-            for place, index in enumerate(indices[start : start + member_count(chunk)]):
-                estimate = jax.tree.map(itemgetter(place), chunk)
-                results[index] = trimmed(estimate, members[index], recipe)
-
-        _outside_any_mesh(runner).run(n, len(indices), load, store, bar)
+        batch = _to_devices(_outside_any_mesh(runner).run(n, max(counts), len(group), load, bar))
+        return [as_recovered(batch[k], member, options) for k, member in enumerate(group)]
 
     with jax.core.eval_context(), jax.set_mesh(None):
-        results = [member_of(x, size, recipe) for x, size in zip(xs, sizes, strict=True)]
-        members = {k: x for k, x in enumerate(results) if isinstance(x, Member)}
+        checked = [member_of(x, size, options) for x, size in zip(xs, sizes, strict=True)]
+        members = {k: x for k, x in enumerate(checked) if isinstance(x, Member)}
+        results = {k: x for k, x in enumerate(checked) if isinstance(x, Estimate)}
         _require_results(sum(member.size**2 for member in members.values()), len(members))
         with _bar(len(members), progress) as bar:
-            for (n, _), indices in buckets(members).items():
-                run_bucket(n, indices, bar)
-    return results
+            for indices in buckets(members):
+                group = [members[index] for index in indices]
+                results.update(zip(indices, run_bucket(group, bar), strict=True))
+    return [results[index] for index in range(len(xs))]
 
 
 def _outside_any_mesh(runner: Runner) -> Runner:
@@ -226,35 +237,26 @@ def _outside_any_mesh(runner: Runner) -> Runner:
 
 
 def _require_results(entries: float, count: int) -> None:
-    needed = entries * jnp.result_type(float).itemsize
+    copies = 1 if on_cpu() else 2  # an accelerator joins its chunks at the end
+    needed = copies * entries * jnp.result_type(float).itemsize
     require(needed, f"The distances of {count:,} datasets", _SPLIT_IT)
 
 
-def _no_results(batch: Dataset, recipe: Recipe) -> Estimate:
+def _no_results(batch: Dataset, n: int, options: Options) -> Estimate:
     """The estimate of an empty batch, with the shapes and types of any other."""
-    shapes = jax.eval_shape(jax.vmap(recipe.recover), batch)
-    empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
+    shapes = jax.eval_shape(jax.vmap(partial(recover_member, options)), batch)
+    empty = trimmed(jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes), n, 1)
     values = batch.values if isinstance(batch, Order) else batch[0]
     dtype = float if values.dtype.itemsize == 8 else empty.link_values.dtype
     return replace(empty, link_values=empty.link_values.astype(dtype))
 
 
-def _host_buffer(count: int, like: np.ndarray) -> np.ndarray:
-    shape = (count, *like.shape[1:])
-    length = math.prod(shape) * like.itemsize
-    raw = np.empty(length + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + length].view(like.dtype).reshape(shape)
-
-
-def _to_devices(results: Any, mesh: Mesh | None) -> Estimate:
-    """The user's values stay on the host, which keeps their precision."""
-
-    def put(x: np.ndarray) -> jax.Array:
+def _to_devices(results: Estimate, mesh: Mesh | None = None) -> Estimate:
+    def put(x: Array) -> jax.Array:
         return placed(x, layout(x.shape, mesh)) if mesh else jax.device_put(x, may_alias=True)
 
-    on_devices = jax.tree.map(put, replace(results, link_values=None))
-    return replace(on_devices, link_values=results.link_values)
+    on_devices = jax.tree.map(put, replace(results, link_values=np.zeros(0, np.float32)))
+    return replace(on_devices, link_values=for_the_user(results.link_values))
 
 
 def _bar(count: int, progress: bool | None) -> tqdm:

@@ -1,6 +1,7 @@
 """Mapping a function over the members of a batch, on one device or on a mesh."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
-from jax_ordinal._jax.loops import on_cpu
+from jax_ordinal._jax.platforms import by_platform
 
 AnyMesh = Mesh | AbstractMesh
 
@@ -26,13 +27,12 @@ def map_members(
     A CPU takes them in turn: `vmap` is no faster there, and makes each wait for the slowest.
     """
 
-    def on_one_device(members: Any) -> Any:
-        if on_cpu():
-            return lax.map(function, members)
+    def side_by_side(members: Any) -> Any:
         if at_once is None or at_once >= member_count(members):
             return jax.vmap(function)(members)
         return lax.map(function, members, batch_size=at_once)
 
+    on_one_device = partial(by_platform, cpu=partial(lax.map, function), accelerator=side_by_side)
     count = member_count(batch)
     if mesh is None or not count:
         return on_one_device(batch)

@@ -1,23 +1,40 @@
 """The members of a list of mixed sizes: checking, bucketing, padding and trimming them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_ordinal._batch.chunks import Dataset, Recipe
+from jax_ordinal._batch.chunks import Dataset, keys_of_member, order_of_member, recover_member
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._observations.input import Array, Labels, item_count, own_precision, pairwise
-from jax_ordinal._observations.keys import checked_size, refuse_asymmetry
-from jax_ordinal._observations.order import MISSING, Order, rank, require_room
-from jax_ordinal._recover import refuse
+from jax_ordinal._jax.sizes import bucket, resized, trimmed
+from jax_ordinal._observations.input import (
+    Array,
+    Labels,
+    Size,
+    item_count,
+    own_precision,
+    pairwise,
+    require_room,
+)
+from jax_ordinal._observations.keys import checked_size, padded_square, refuse_asymmetry
+from jax_ordinal._observations.order import (
+    Observed,
+    Order,
+    check_ranked,
+    exact_for,
+    resized_order,
+    shared_size,
+)
+from jax_ordinal._recover import Options, refuse
 from jax_ordinal._status import Doubt, Status
 
-# Past the last of these, padding would cost more than compiling.
-_BUCKETS = (16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+# Solving this many entries of padding takes about as long as compiling for another size.
+_MOST_PADDING = 2**23
 
 
 class Member(NamedTuple):
@@ -28,12 +45,12 @@ class Member(NamedTuple):
     labels: Labels
 
 
-def member_of(x: Any, size: Any, recipe: Recipe) -> Member | Estimate:
+def member_of(x: Observed, size: Size, options: Options) -> Member | Estimate:
     """A concrete dataset ready to pad, or its failed estimate if it is malformed."""
     status = Status.MALFORMED
     try:
         if isinstance(x, Order):
-            rank(x, similarity=recipe.similarity, size=size)
+            check_ranked(options.similarity, options.symmetrize, size)
             if x.ranks.ndim != 2:
                 raise ValueError("This Order is a batch: pass it by itself, not in a list.")
             return Member(x, int(x.size), x.labels)
@@ -41,105 +58,71 @@ def member_of(x: Any, size: Any, recipe: Recipe) -> Member | Estimate:
         n = item_count(array.shape)
         require_room(n)
         status = Status.BAD_SIZE
-        return Member(array, int(checked_size(size, n)), labels)
+        return Member(exact_for(options.symmetrize, array), int(checked_size(size, n)), labels)
     except (TypeError, ValueError) as error:
-        return _failed(status, str(error))
+        return _failed(status, str(error), options)
 
 
-def buckets(members: dict[int, Member]) -> dict[tuple[int, Any], list[int]]:
-    """The indices of the members that run together, by padded size and kind of value.
+def common_size(sizes: Sequence[int]) -> int:
+    """The size at which members of one bucket run: the bucket's, unless padding costs too much."""
+    n, largest = shared_size(max(sizes)), max(sizes)
+    return n if len(sizes) == 1 or len(sizes) * (n**2 - largest**2) <= _MOST_PADDING else largest
 
-    A size that has its bucket to itself is not padded.
-    """
-    sizes = {member.size for member in members.values()}
-    bucket_of = {size: next((n for n in _BUCKETS if n >= size), size) for size in sizes}
-    taken = list(bucket_of.values())
-    padded_size = {size: n if taken.count(n) > 1 else size for size, n in bucket_of.items()}
+
+def buckets(members: dict[int, Member]) -> list[list[int]]:
+    """The indices of the members that run together, by padded size and kind of value."""
     groups = defaultdict(list)
     for index, (data, size, _) in members.items():
-        kind = ("order", data.values.dtype) if isinstance(data, Order) else data.dtype.name
-        groups[padded_size[size], kind].append(index)
-    return groups
+        kind = ("order", data.values.dtype.name) if isinstance(data, Order) else data.dtype.name
+        groups[bucket(size), kind].append(index)
+    return list(groups.values())
 
 
 def padded(member: Member, n: int) -> Dataset:
-    """The member's real items at the start of n, as host arrays."""
+    """The member's real items at the start of n."""
     if isinstance(member.data, Order):
-        return _padded_order(jax.tree.map(np.asarray, member.data), n)
-    values, size = np.asarray(member.data), member.size
-    matrix = np.zeros((n, n), values.dtype)
-    if values.ndim == 2:
-        matrix[:size, :size] = values[:size, :size]
-    else:
-        # `square` would compile once for each length.
-        rows, columns = np.triu_indices(item_count(values.shape), 1)
-        real = columns < size
-        matrix[rows[real], columns[real]] = matrix[columns[real], rows[real]] = values[real]
-    return matrix, np.int32(size)
+        return replace(resized_order(member.data, n), labels=None)
+    matrix = padded_square(member.data, max(n, item_count(member.data.shape)))
+    return resized(matrix, (n, n)), np.asarray(member.size, np.int32)
 
 
-def trimmed(estimate: Estimate, member: Member, recipe: Recipe) -> Estimate:
-    """The host result of a padded member, as `recover` would give it."""
-    size, status = member.size, Status(int(estimate.status))
-    on_device = replace(
-        estimate,
-        distances=estimate.distances[:size, :size],
-        misfit=estimate.misfit[:size],
-        link_values=None,
-    )
+def as_recovered(estimate: Estimate, member: Member, options: Options) -> Estimate:
+    """The result of a padded member, as `recover` would give it."""
+    status = Status(int(estimate.status))
     return replace(
-        jax.device_put(jax.tree.map(np.array, on_device)),
-        link_values=estimate.link_values.copy(),
-        labels=member.labels and member.labels[:size],
-        detail=_error(member, len(estimate.distances), status, recipe) if status else "",
+        trimmed(estimate, member.size),
+        labels=member.labels and member.labels[: member.size],
+        detail=_error(member, status, options) if status else "",
     )
 
 
-def _padded_order(order: Any, n: int) -> Order:
-    size, length = int(order.size), 1 + n * (n // 2)
-
-    def fitted(vector: np.ndarray, length: int, mode: Any) -> np.ndarray:
-        return np.pad(vector[:length], (0, max(length - len(vector), 0)), mode)
-
-    ranks = np.pad(order.ranks[:size, :size], (0, n - size), constant_values=MISSING)
-    np.fill_diagonal(ranks, 0)
-    observed = order.pairs[: order.starts[order.top + 1]]
-    rows, columns = np.divmod(observed, len(order.ranks))
-    return replace(
-        order,
-        ranks=ranks,
-        pairs=fitted(rows * n + columns, length, "constant"),
-        starts=fitted(order.starts[: order.top + 2], length + 1, "edge"),
-        values=fitted(order.values, length, "edge"),
-        labels=None,
-    )
-
-
-def _error(member: Member, n: int, status: Status, recipe: Recipe) -> str:
-    """What `recover` would raise. The padded shape saves a compilation for each size."""
-    dataset = padded(member, n)
+def _error(member: Member, status: Status, options: Options) -> str:
+    """What `recover` would raise."""
+    dataset = padded(member, shared_size(member.size))
     try:
         if not isinstance(dataset, Order):
             with own_precision(dataset):
-                refuse_asymmetry(recipe.keys(dataset), dataset[0], member.labels)
-        refuse(replace(recipe.rank(dataset), labels=member.labels), status)
+                refuse_asymmetry(keys_of_member(options, dataset), dataset[0], member.labels)
+        refuse(replace(order_of_member(options, dataset), labels=member.labels), status)
     except ValueError as error:
         return str(error)
     return status.message
 
 
-def _failed(status: Status, detail: str) -> Estimate:
-    """The estimate of a dataset whose very size is unknown."""
-    return Estimate(
-        distances=jnp.full((1, 1), jnp.nan, float),
-        error=jnp.full((), jnp.nan, float),
-        reliable=jnp.bool_(False),
-        status=jnp.int32(status),
-        size=jnp.int32(0),
-        misfit=jnp.full(1, jnp.nan, float),
-        denoised=jnp.bool_(False),
-        doubt=jnp.int32(Doubt.NO_RESULT),
-        link_values=np.full(2, np.nan, np.float32),
-        link_distances=jnp.full(2, jnp.nan, float),
-        detail=detail,
+def _failed(status: Status, detail: str, options: Options) -> Estimate:
+    """The estimate of a dataset whose very size is unknown: one item, and NaN for every length."""
+
+    def blank(like: jax.ShapeDtypeStruct) -> jax.Array:
+        is_length = jnp.issubdtype(like.dtype, jnp.floating)
+        return jax.device_put(np.full(like.shape, np.nan if is_length else 0, like.dtype))
+
+    one_item = np.zeros((bucket(1),) * 2, np.float32), np.int32(1)
+    shapes = _recover_one.eval_shape(options, one_item)
+    estimate = trimmed(jax.tree.map(blank, shapes), 1)
+    return replace(
+        estimate, status=jnp.int32(status), doubt=jnp.int32(Doubt.NO_RESULT), detail=detail
     )
+
+
+# As a jitted function it is traced once, however many members fail.
+_recover_one = jax.jit(recover_member, static_argnums=0)

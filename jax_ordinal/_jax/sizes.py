@@ -5,6 +5,7 @@ Outside `jit`, a public function pads its input to `working_size` and cuts the r
 """
 
 import gc
+import math
 import threading
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jax_ordinal._jax.loops import is_concrete
 
@@ -54,6 +56,28 @@ def working_size(n: int, *operands: Any) -> int:
     return bucket(n) if is_concrete(operands) else n
 
 
+def assert_shapes(*expected: tuple[Any, tuple[int, ...]]) -> None:
+    """Check (arrays, shape) pairs where one stage hands over to the next.
+
+    Call it inside a jitted stage: chex is slow to import, and a kept program then never needs it.
+    """
+    import chex
+
+    for arrays, shape in expected:
+        chex.assert_shape(arrays, shape)
+
+
+def item_mask(n: int, size: Any) -> jax.Array:
+    """Which of n items are not padding."""
+    return lax.iota(jnp.int32, n) < size
+
+
+def pair_mask(n: int, size: Any) -> jax.Array:
+    """Which entries of an (n, n) matrix are neither diagonal nor padding."""
+    real = item_mask(n, size)
+    return real[:, None] & real[None] & ~jnp.eye(n, dtype=bool)
+
+
 def arrays_for(*operands: Any) -> ModuleType:
     """NumPy if the operands lie in the host's memory, else `jax.numpy`."""
     return np if all(map(_in_host_memory, jax.tree.leaves(operands))) else jnp
@@ -76,16 +100,31 @@ def resized(x: Any, shape: tuple[int, ...], fill: Any = 0) -> Any:
     return stored_like(arrays.pad(part, growth, constant_values=fill), x)
 
 
+def flattened(x: Any, batch_axes: int = 0) -> Any:
+    """Values of any shape as one padded row for each member of a batch."""
+    count = math.prod(x.shape[batch_axes:])
+    length = working_size(math.isqrt(max(count - 1, 0)) + 1) ** 2 if is_concrete(x) else count
+    rows = arrays_for(x).asarray(x).reshape(*x.shape[:batch_axes], count)
+    return resized(rows, (*rows.shape[:-1], length))
+
+
+def unflattened(rows: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """The inverse of `flattened`, for results of that `shape`."""
+    count = math.prod(shape[rows.ndim - 1 :])
+    return stored_like(arrays_for(rows).asarray(rows)[..., :count].reshape(shape), rows)
+
+
 def stored_like(new: Any, old: Any) -> Any:
     """A fresh host array as the kind of array that `old` is, on the same device."""
     if isinstance(new, jax.Array) or not isinstance(old, jax.Array):
         return new
+    new = np.asarray(new)
     with jax.core.eval_context(), jax.enable_x64(new.itemsize == 8):
         return jax.device_put(new, old.sharding if old.committed else None, may_alias=True)
 
 
 def trimmed(result: Tree, n: int, batch_axes: int = 0) -> Tree:
-    """A dataclass with its `PER_ITEM` and `PER_PAIR` fields cut to n items, and those of nested ones too."""
+    """A dataclass, and any inside it, with the `PER_ITEM` and `PER_PAIR` fields cut to n items."""
     assert is_dataclass(result) and not isinstance(result, type)
     changes = {}
     for spec in fields(result):

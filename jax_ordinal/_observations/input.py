@@ -1,19 +1,33 @@
 """Users' arrays and tables: shapes, types, labels and precision."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.memory import require
+from jax_ordinal._jax.sizes import arrays_for
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import sparray, spmatrix
 
 Array = jax.Array | np.ndarray
 Labels = tuple[Hashable, ...] | None
+# Numbers of any shape, and a value for each pair: a square matrix or a condensed vector.
+Values: TypeAlias = jax.Array | np.ndarray | np.generic | float | Sequence[Any]
+Pairwise: TypeAlias = "Array | Sequence[Any] | DataFrame | sparray | spmatrix"
+Size: TypeAlias = int | np.integer | Array | None
 
+# Pairs are numbered row * n + column in int32.
+MAX_ITEMS = 46_340
+# The peak of `recover`, measured; ranking alone takes less.
+BYTES_AN_ENTRY = 55
 _NAMED_ITEMS = 8
 
 
@@ -21,10 +35,10 @@ def real_array(x: Any, name: str) -> Array:
     """`x` as an array of real numbers, at its own precision and without a copy if possible."""
     if isinstance(x, jax.Array):
         array: Array = x
-    elif hasattr(x, "toarray"):
+    elif is_sparse(x):
         raise TypeError(
-            f"{name} is sparse, where an absent entry could mean zero or missing. Pass a dense "
-            "array."
+            f"{name} cannot be sparse. Pass a dense array that holds what the absent entries "
+            "mean: `toarray` would make them zeros, which count as values."
         )
     elif isinstance(x, np.ma.MaskedArray):
         array = real_array(x.data, name)
@@ -36,7 +50,7 @@ def real_array(x: Any, name: str) -> Array:
         array = np.asarray(x)
         if array.dtype == object or array.dtype == np.longdouble:
             try:
-                array = x.to_numpy(float, na_value=np.nan) if _is_table(x) else array.astype(float)
+                array = x.to_numpy(float, na_value=np.nan) if is_table(x) else array.astype(float)
             except (TypeError, ValueError) as error:
                 raise TypeError(f"{name} must hold real numbers only: {error}") from None
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -67,43 +81,82 @@ def item_count(shape: tuple[int, ...]) -> int:
     return n
 
 
+def require_room(n: int) -> None:
+    """Refuse a matrix of n items that the pipeline cannot hold."""
+    remedy = "Use a subsample, or `fit_landmarks`, which needs no full matrix."
+    require(BYTES_AN_ENTRY * n * n, f"The order of {n:,} items", remedy)
+    if n > MAX_ITEMS:
+        raise ValueError(f"An order holds at most {MAX_ITEMS:,} items, not {n:,}. {remedy}")
+
+
 def pairwise(x: Any) -> tuple[Array, Labels]:
     """A square matrix or condensed vector, and its labels if it is a DataFrame."""
     labels = None
-    if _is_table(x):
-        x, labels = _aligned(x)
+    if is_table(x):
+        x, labels = aligned(x)
+    elif is_sparse(x):
+        require_room(item_count(x.shape))
+        x = densified(x, "x")
+        if x.ndim == 2:
+            # As for a condensed vector, so that a stored zero marks duplicates.
+            np.fill_diagonal(x, np.where(np.isnan(x.diagonal()), 0, x.diagonal()))
     array = real_array(x, "x")
     item_count(array.shape)
     return array, labels
 
 
-def _is_table(x: Any) -> bool:
+def is_table(x: object) -> bool:
+    """Whether `x` is a pandas DataFrame, which this does not import."""
     return hasattr(x, "columns") and hasattr(x, "index")
 
 
-def _aligned(table: Any) -> tuple[Any, Labels]:
-    """The table with its columns in the order of its rows."""
+def is_sparse(x: object) -> bool:
+    """Whether `x` is one of SciPy's sparse matrices or arrays."""
+    return hasattr(x, "tocoo")
+
+
+def densified(sparse: "sparray | spmatrix", name: str) -> np.ndarray:
+    """A sparse matrix's stored values, zeros included, with NaN for its absent entries."""
+    stored = sparse.tocoo(copy=True)
+    stored.sum_duplicates()
+    values = real_array(stored.data, name)
+    dense = np.full(stored.shape, np.nan, np.result_type(values.dtype, np.float32))
+    dense[(stored.row, stored.col)[-dense.ndim :]] = values
+    return dense
+
+
+def aligned(table: "DataFrame") -> "tuple[DataFrame, Labels]":
+    """A square table with its columns in the order of its rows, and the items' labels."""
     square_size(table.shape, "x")
-    rows, columns = list(table.index), list(table.columns)
+    rows, columns = tuple(table.index), tuple(table.columns)
     if rows == columns:
-        return table, tuple(rows)
-    # pandas reads numeric labels as numbers down the side and as text along the top.
-    row_names, column_names = list(map(str, rows)), list(map(str, columns))
-    if row_names == column_names:
-        return table, tuple(rows)
-    position = {name: k for k, name in enumerate(column_names)}
-    if set(row_names) == position.keys():
-        if len(position) < len(rows):
-            raise ValueError("Labels repeat, so the rows and columns of x cannot be aligned.")
-        return table.iloc[:, [position[name] for name in row_names]], tuple(rows)
-    unlabelled = list(range(len(rows)))
-    if unlabelled in (rows, columns):
-        return table, tuple(columns if rows == unlabelled else rows)
-    raise ValueError(
-        "The rows and columns of x have different labels: "
-        f"only rows have {listed(sorted(set(row_names) - position.keys()))}, "
-        f"and only columns have {listed(sorted(position.keys() - set(row_names)))}."
-    )
+        return table, rows
+    unlabelled = tuple(range(len(rows)))
+    if unlabelled in (rows, columns) and set(as_text(rows)) != set(as_text(columns)):
+        return table, columns if rows == unlabelled else rows
+    return with_columns(table, rows, "x"), rows
+
+
+def with_columns(table: "DataFrame", items: Sequence[Hashable], name: str) -> "DataFrame":
+    """The table with its columns in the order of the labels `items`."""
+    wanted, given = as_text(items), as_text(table.columns)
+    if wanted == given:
+        return table
+    position = {label: k for k, label in enumerate(given)}
+    if set(wanted) != position.keys():
+        raise ValueError(
+            f"{name} needs one column for each item, but the labels differ: only the items have "
+            f"{listed(sorted(set(wanted) - position.keys()))}, and only columns have "
+            f"{listed(sorted(position.keys() - set(wanted)))}."
+        )
+    if not len(position) == len(given) == len(wanted):
+        raise ValueError(f"Labels repeat, so the columns of {name} cannot be matched to the items.")
+    return table.iloc[:, [position[label] for label in wanted]]
+
+
+def as_text(labels: Iterable[Hashable]) -> list[str]:
+    """pandas reads numeric labels as numbers down the side and as text along the top."""
+    return [str(label) for label in labels]
 
 
 def listed(names: list[Any]) -> str:
@@ -116,6 +169,18 @@ def listed(names: list[Any]) -> str:
 def named(items: Any, labels: Labels) -> str:
     """Items by label if there are labels, else by index."""
     return listed([labels[item] if labels else int(item) for item in items])
+
+
+def for_the_user(values: Any) -> Any:
+    """The user's own values, in a form that keeps them whole once JAX is back to 32 bits.
+
+    Wide values become host floats, since a later `jit` would wrap wide integers round. Others stay
+    on their accelerator.
+    """
+    wide = values.dtype.itemsize == 8
+    if is_concrete(values) and (arrays_for(values) is np or (wide and not jax.enable_x64.value)):
+        return np.asarray(values, float if wide else values.dtype)
+    return values
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The only stage that sees the user's values: it turns them into integers in the same order."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,9 @@ import numpy as np
 from jax import lax
 
 from jax_ordinal._jax.loops import is_concrete, when
-from jax_ordinal._observations.input import Array, Labels, item_count, named
+from jax_ordinal._jax.sizes import arrays_for, item_mask, pair_mask, resized
+from jax_ordinal._jax.vectors import scrambled
+from jax_ordinal._observations.input import Array, Labels, Size, item_count, named, own_precision
 from jax_ordinal._status import Status, first_that_holds
 
 SYMMETRIZE = (None, "mean", "min", "max")
@@ -43,7 +45,7 @@ def absent(keys: Array) -> np.integer:
     return keys.dtype.type(jnp.iinfo(keys.dtype).max)
 
 
-def check_options(similarity: Any, symmetrize: Any) -> None:
+def check_options(similarity: object, symmetrize: object) -> None:
     """Refuse an option that `keys_of` does not know."""
     if not isinstance(similarity, bool | np.bool_):
         raise ValueError(f"similarity must be True or False, not {similarity!r}.")
@@ -51,12 +53,15 @@ def check_options(similarity: Any, symmetrize: Any) -> None:
         raise ValueError(f'symmetrize must be None, "mean", "min" or "max", not {symmetrize!r}.')
 
 
-def checked_size(size: Any, n: int) -> Array:
+def checked_size(size: Size, n: int) -> Array:
     """`size` as an int32 scalar, which is n by default."""
     if size is None:
         return np.asarray(n, np.int32)
-    is_array = isinstance(size, jax.Array | np.ndarray | np.generic)
-    if not (size.dtype.kind in "iu" and not size.ndim if is_array else type(size) is int):
+    if isinstance(size, jax.Array | np.ndarray | np.generic):
+        is_integer = size.dtype.kind in "iu" and not size.ndim
+    else:
+        is_integer = type(size) is int
+    if not is_integer:
         raise TypeError(f"size must be one integer, not {size!r}.")
     if not is_concrete(size):
         return jnp.asarray(size, jnp.int32)
@@ -103,7 +108,9 @@ def to_values(keys: jax.Array, dtype: np.dtype, similarity: bool) -> jax.Array:
 
 def keys_of(x: Array, size: Array, similarity: bool, symmetrize: str | None) -> Keys:
     """The keys of a square matrix or a condensed vector. A bad dataset gets harmless ones."""
-    keys, differ = _merged_keys(x, size, similarity, symmetrize)
+    keys, differ, (own, may_repeat) = _merged_keys(x, size, similarity, symmetrize)
+    if x.ndim == 2:
+        keys = when(may_repeat, partial(_join_identical_rows, own), keys)
     if symmetrize is None and x.ndim == 2:
         return when(differ, partial(_judge_asymmetry, x), keys)
     return keys
@@ -120,8 +127,9 @@ def refuse_asymmetry(
 
 def _worst_pair(x: Array, row: int, size: int, labels: Labels) -> str:
     """Name the worst pair, which lies in `row`."""
-    x = np.asarray(lax.stop_gradient(x) if isinstance(x, jax.Array) else x)
-    there, back = x[row, :size], x[:size, row]
+    x = lax.stop_gradient(x) if not is_concrete(x) else x
+    x = arrays_for(x).asarray(x)
+    there, back = np.asarray(x[row])[:size], np.asarray(x[:, row])[:size]
     differ = np.flatnonzero((there < back) | (there > back))
     gaps = np.maximum(there, back)[differ].astype(float) - np.minimum(there, back)[differ]
     column = differ[gaps.argmax()]
@@ -134,8 +142,8 @@ def _worst_pair(x: Array, row: int, size: int, labels: Labels) -> str:
 @partial(jax.jit, static_argnums=(2, 3))
 def _merged_keys(
     x: jax.Array, size: jax.Array, similarity: bool, symmetrize: str | None
-) -> tuple[Keys, jax.Array]:
-    """The keys, and whether any pair's two directions differ."""
+) -> tuple[Keys, jax.Array, tuple[jax.Array, jax.Array]]:
+    """The keys, whether any pair's two directions differ, and what `_join_identical_rows` needs."""
     values = square(lax.stop_gradient(x).astype(value_type(x.dtype, symmetrize)))
     n = len(values)
     if symmetrize == "mean":
@@ -143,8 +151,7 @@ def _merged_keys(
         values = jnp.where(there == back, there, there / 2 + back / 2)
     there = to_keys(values, similarity)
     missing, back = absent(there), there.T
-    real = jnp.arange(n, dtype=jnp.int32) < size
-    is_pair = real[:, None] & real & ~jnp.eye(n, dtype=bool)
+    is_pair = pair_mask(n, size)
 
     keys = jnp.minimum(there, back)  # mirrors a pair given one way
     farther = jnp.maximum(there, back)
@@ -153,24 +160,66 @@ def _merged_keys(
         keys = jnp.where(differ, farther, keys)
     keys = jnp.where(is_pair, keys, missing)
 
-    diagonal = there[0, 0]
-    is_zero = jnp.all(~real | (jnp.diagonal(there) == diagonal)) & (diagonal <= keys.min())
-    diagonal = jnp.where(is_zero, diagonal, missing)
+    own = to_keys(jnp.diagonal(values), similarity)
+    is_zero = jnp.all(~item_mask(n, size) | (own == own[0])) & (own[0] <= keys.min())
+    diagonal = jnp.where(is_zero, own[0], missing)
     zero = jnp.eye(n, dtype=bool) | ((keys == diagonal) & (keys != missing))
     status = first_that_holds(((size < 1) | (size > n), Status.BAD_SIZE))
     keys = jnp.where(zero, coincident(keys), keys)
-    return Keys(keys, diagonal, size, status, jnp.int32(0)), jnp.any(differ)
+    may_repeat = ~is_zero & jnp.any(own != missing)
+    return Keys(keys, diagonal, size, status, jnp.int32(0)), jnp.any(differ), (own, may_repeat)
+
+
+@jax.jit
+def _join_identical_rows(own: jax.Array, keys: Keys) -> Keys:
+    """Make duplicates of items with identical rows, where the diagonal `own` is not constant.
+
+    Their entry must equal both their diagonals, and lie at the near end of the row. A zero
+    diagonal among similarities lies at the far end, and says nothing.
+    """
+    n, missing = len(own), absent(own)
+    rows = jnp.where(jnp.eye(n, dtype=bool), own[:, None], keys.matrix)
+    words = rows ^ scrambled(scrambled(rows >> 16 >> 16)).astype(rows.dtype)
+    salts = scrambled(lax.iota(jnp.int32, n))[None]
+    digest = jnp.sum(scrambled(words.astype(jnp.uint32) + salts), 1, jnp.uint32)
+    farther = (rows > own[:, None]) & (rows != missing)
+    balance = farther.astype(jnp.int32) - (rows < own[:, None]).astype(jnp.int32)
+    is_near = jnp.sum(balance, 1, jnp.int32) > 0
+    same = (digest[:, None] == digest[None]) & (rows == own[:, None]) & (rows == own[None])
+    same &= is_near[:, None] & is_near[None] & pair_mask(n, keys.size)
+    nearest = jnp.min(rows, where=pair_mask(n, keys.size), initial=missing)
+    return keys._replace(
+        matrix=jnp.where(same, coincident(rows), keys.matrix),
+        diagonal=jnp.where(jnp.any(same), nearest, keys.diagonal),
+    )
 
 
 def square(x: jax.Array) -> jax.Array:
     """A condensed vector as a matrix with a zero diagonal, as in SciPy."""
-    if x.ndim == 2:
-        return x
-    n = item_count(x.shape)
-    items = jnp.arange(n, dtype=jnp.int32)
-    before_row = jnp.asarray(np.cumsum(np.arange(n, 0, -1)) - np.arange(1, n + 1) - n, jnp.int32)
-    low, high = jnp.minimum(items[:, None], items), jnp.maximum(items[:, None], items)
-    return jnp.pad(x, (1, 0))[jnp.where(low == high, 0, before_row[low] + high + 1)]
+    return x if x.ndim == 2 else _unfolded(x, np.int32(item_count(x.shape)))
+
+
+def padded_square(x: Array, n: int, batch_axes: int = 0) -> Array:
+    """A matrix or a condensed vector, or a batch of either, as squares padded to n items."""
+    batch, shape = x.shape[:batch_axes], x.shape[batch_axes:]
+    if len(shape) == 2:
+        return resized(x, (*batch, n, n))
+    with own_precision(x):
+        matrix = _unfolded(resized(x, (*batch, n * (n - 1) // 2)), np.int32(item_count(shape)))
+    return np.asarray(matrix) if arrays_for(matrix) is np else matrix
+
+
+@jax.jit
+def _unfolded(vector: jax.Array, size: jax.Array) -> jax.Array:
+    """The matrix of the `size` items whose pairs lie at the start of `vector`."""
+    n = item_count(vector.shape[-1:])
+    if n == 1:
+        return jnp.zeros((*vector.shape[:-1], 1, 1), vector.dtype)
+    items = lax.iota(jnp.int32, n)
+    low, high = jnp.minimum(items[:, None], items[None]), jnp.maximum(items[:, None], items[None])
+    entries = vector[..., low * size - low * (low + 1) // 2 + high - low - 1]
+    is_pair = jnp.broadcast_to(pair_mask(n, size), entries.shape)
+    return jnp.where(is_pair, entries, jnp.zeros((), vector.dtype))
 
 
 @jax.jit

@@ -1,7 +1,6 @@
 """The paper's own input: the answer to every comparison of two pairs."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +8,18 @@ import numpy as np
 
 from jax_ordinal._jax.loops import is_concrete
 from jax_ordinal._jax.memory import require
-from jax_ordinal._observations.input import item_count, own_precision, pairwise, real_array
+from jax_ordinal._jax.settings import entry_point
+from jax_ordinal._jax.sizes import arrays_for, stored_like
+from jax_ordinal._observations.input import (
+    Array,
+    Values,
+    item_count,
+    own_precision,
+    pairwise,
+    real_array,
+)
 from jax_ordinal._observations.keys import absent
-from jax_ordinal._observations.order import Order, complete_keys, rank
+from jax_ordinal._observations.order import Observed, Order, complete_keys, rank
 from jax_ordinal._status import Status
 
 _REMEDY = "Pass the matrix itself, or a comparison function to `from_oracle`."
@@ -19,7 +27,8 @@ _REMEDY = "Pass the matrix itself, or a comparison function to `from_oracle`."
 _COPIES = 3
 
 
-def comparison_mask(x: Any) -> jax.Array:
+@entry_point
+def comparison_mask(x: Observed) -> jax.Array:
     """The paper's `D[w, x, y, z] = d(w, x) <= d(y, z)`, as a boolean array of n^4 entries.
 
     Raises:
@@ -32,12 +41,17 @@ def comparison_mask(x: Any) -> jax.Array:
     """
     n = len(x.ranks) if isinstance(x, Order) else item_count(pairwise(x)[0].shape)
     require(_COPIES * n**4, f"The comparison mask of {n:,} items (n^4 entries)", _REMEDY)
-    keys = complete_keys(x)
+    keys, _ = complete_keys(x)
+    # Padding would cost n^4, so the host compares its own arrays.
+    arrays = arrays_for(keys)
     with own_precision(keys):
-        return _compare_all(keys.matrix, keys.status)
+        matrix = arrays.asarray(keys.matrix)[:n, :n]
+        counted = (matrix != absent(matrix)) & (arrays.asarray(keys.status) == 0)
+        return stored_like((matrix[:, :, None, None] <= matrix) & counted, keys.matrix)
 
 
-def from_comparisons(mask: Any) -> Order:
+@entry_point
+def from_comparisons(mask: Values) -> Order:
     """The order that a mask `D[w, x, y, z] = d(w, x) <= d(y, z)` describes.
 
     Raises:
@@ -48,7 +62,10 @@ def from_comparisons(mask: Any) -> Order:
         >>> from_comparisons(comparison_mask([5.0, 9.0, 7.0])).ranks.tolist()
         [[0, 1, 3], [1, 0, 2], [3, 2, 0]]
     """
-    mask = real_array(mask, "mask")
+    return _order_of_mask(real_array(mask, "mask"))
+
+
+def _order_of_mask(mask: Array) -> Order:
     if mask.ndim != 4 or len(set(mask.shape)) != 1 or not mask.size:
         raise ValueError(f"mask must have shape (n, n, n, n) with n >= 1, not {mask.shape}.")
     if mask.dtype.kind not in "biu":
@@ -58,24 +75,16 @@ def from_comparisons(mask: Any) -> Order:
     if is_concrete(valid) and not valid:
         raise ValueError(f"{Status.NOT_AN_ORDER.message} {_flaw(np.asarray(mask, bool))}")
     order = rank(scores, symmetrize="min")
+    if is_concrete(valid):
+        return order
     return replace(order, status=jnp.where(valid, order.status, int(Status.NOT_AN_ORDER)))
 
 
-@jax.jit
-def _compare_all(keys: jax.Array, status: jax.Array) -> jax.Array:
-    return (keys[:, :, None, None] <= keys) & (keys != absent(keys)) & (status == 0)
-
-
-@jax.jit
-def _scores(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _scores(mask: Array) -> tuple[Array, Array]:
     """How many pairs are no farther than each. A total preorder is the order of these counts."""
-    nothing = jnp.zeros_like(mask[0], jnp.int32)
-    counts = jax.lax.scan(lambda total, rows: (total + rows.astype(jnp.int32), None), nothing, mask)
-    scores = counts[0].sum(0, dtype=jnp.int32)
-    agrees = jax.lax.map(
-        lambda row: jnp.all(row[0] == (row[1][:, None, None] <= scores)), (mask, scores)
-    )
-    return scores, jnp.all(agrees) & jnp.all(scores == scores.T)
+    mask = arrays_for(mask).asarray(mask)
+    scores = mask.sum((0, 1), dtype=np.int32)
+    return scores, (mask == (scores[:, :, None, None] <= scores)).all() & (scores == scores.T).all()
 
 
 def _flaw(mask: np.ndarray) -> str:

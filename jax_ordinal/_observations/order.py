@@ -2,17 +2,37 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ordinal._jax.loops import is_concrete, on_cpu
-from jax_ordinal._jax.memory import require
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.settings import entry_point, result_type
+from jax_ordinal._jax.sizes import (
+    arrays_for,
+    assert_shapes,
+    pair_mask,
+    resized,
+    stored_like,
+    working_size,
+)
 from jax_ordinal._jax.vectors import locate_max, running_sum
-from jax_ordinal._observations.input import Labels, item_count, named, own_precision, pairwise
+from jax_ordinal._observations.input import (
+    MAX_ITEMS,
+    Array,
+    Labels,
+    Pairwise,
+    Size,
+    for_the_user,
+    item_count,
+    named,
+    own_precision,
+    pairwise,
+    require_room,
+)
 from jax_ordinal._observations.keys import (
     MERGE_IT_FIRST,
     Keys,
@@ -21,20 +41,19 @@ from jax_ordinal._observations.keys import (
     checked_size,
     coincident,
     keys_of,
+    padded_square,
     refuse_asymmetry,
+    square,
     to_values,
     value_type,
 )
+from jax_ordinal._observations.sorting import sort_keys
 from jax_ordinal._status import Status, first_that_holds
 
 MISSING = -1
-# Pairs are numbered row * n + column in int32.
-MAX_ITEMS = 46_340
-# The peak of `recover`, measured; ranking alone takes less.
-BYTES_AN_ENTRY = 55
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Order:
     """The order of the dissimilarities between n items.
@@ -55,24 +74,29 @@ class Order:
     top: jax.Array
     pairs: jax.Array
     starts: jax.Array
-    values: Any
+    values: jax.Array  # or a NumPy array, which can stay 64-bit
     size: jax.Array
     status: jax.Array
     labels: Labels = field(default=None, metadata={"static": True})
 
     def ordinal(self) -> "Order":
         """The order without the user's values and labels."""
-        return replace(self, values=None, labels=None)
+        return replace(self, values=None, labels=None)  # type: ignore[arg-type]
 
 
+Observed: TypeAlias = "Pairwise | Order"
+
+
+@entry_point
 def rank(
-    x: Any, *, similarity: bool = False, symmetrize: str | None = None, size: Any = None
+    x: Observed, *, similarity: bool = False, symmetrize: str | None = None, size: Size = None
 ) -> Order:
     """Rank the pairs. Ties get equal ranks, and host arrays keep their own precision.
 
     Args:
         x: A square matrix, a condensed vector in SciPy's order, a DataFrame or an `Order`. NaN is
-            a missing pair, and a pair given in one direction is mirrored.
+            a missing pair, as is an absent entry of a SciPy sparse matrix. A pair given in one
+            direction is mirrored.
         similarity: Whether larger values mean closer.
         symmetrize: "mean", "min" or "max" of the two directions' values. By default they must
             agree up to round-off.
@@ -86,135 +110,198 @@ def rank(
         >>> rank([5.0, 9.0, 5.0]).ranks.tolist()
         [[0, 1, 2], [1, 0, 1], [2, 1, 0]]
     """
-    check_options(similarity, symmetrize)
     if isinstance(x, Order):
-        if similarity or size is not None:
-            raise ValueError("x is already an Order: give similarity and size to `rank` instead.")
+        check_ranked(similarity, symmetrize, size)
         return x
+    order, n = padded_order(x, similarity, symmetrize, size)
+    return resized_order(replace(order, values=for_the_user(order.values)), n)
+
+
+def check_ranked(similarity: bool, symmetrize: str | None, size: Size) -> None:
+    """Refuse the options that come too late for an `Order`."""
+    check_options(similarity, symmetrize)
+    if similarity or size is not None:
+        raise ValueError("x is already an Order: give similarity and size to `rank` instead.")
+
+
+def shared_size(n: int, *operands: object) -> int:
+    """The size to which an order of n items is padded."""
+    return min(working_size(n, *operands), MAX_ITEMS)
+
+
+def padded_order(
+    x: Observed, similarity: bool, symmetrize: str | None, size: Size
+) -> tuple[Order, int]:
+    """`rank` at a shared size, and the size of `x`. Use the values under `own_precision`."""
+    if isinstance(x, Order):
+        check_ranked(similarity, symmetrize, size)
+        if x.ranks.ndim != 2:
+            raise ValueError("This Order is a batch: pass it to `recover_batch`, or use jax.vmap.")
+        return resized_order(x, shared_size(len(x.ranks), x)), len(x.ranks)
+    check_options(similarity, symmetrize)
     array, labels = pairwise(x)
     n = item_count(array.shape)
     require_room(n)
-    size = checked_size(size, n)
-    if symmetrize == "mean" and isinstance(array, np.ndarray) and array.dtype.kind in "iu":
-        array = array.astype(float)  # float32 would round large counts into ties
+    size, room = checked_size(size, n), shared_size(n, array, size)
+    array = exact_for(symmetrize, array)
     default = jnp.result_type(float)
     # The second context keeps a host array wide beside a traced size.
     with own_precision(array, size), jax.enable_x64(8 in (array.itemsize, default.itemsize)):
-        keys = keys_of(array, size, similarity, symmetrize)
-        refuse_asymmetry(keys, array, labels)
-        order = order_of(keys, value_type(array.dtype, symmetrize), similarity)
+        # Unnamed, the padded matrix and its keys are freed before the sort.
+        order = order_of(
+            _checked_keys(padded_square(array, room), size, similarity, symmetrize, labels),
+            value_type(array.dtype, symmetrize),
+            similarity,
+        )
+        if not is_concrete(array) and jnp.issubdtype(array.dtype, jnp.floating):
+            order = replace(order, values=_following(array, order.values, order.pairs))
         if not is_concrete(order.values) and array.itemsize > default.itemsize:
             order = replace(order, values=order.values.astype(default))
-    return replace(order, labels=labels)
+    return replace(order, labels=labels), n
 
 
-def complete_keys(x: Any) -> Keys:
-    """Keys that compare as `x` does, with no sort and no pair missing.
+def exact_for(symmetrize: str | None, array: Array) -> Array:
+    """Host integers as floats if they are to be averaged: float32 would round them into ties."""
+    averaged = symmetrize == "mean" and isinstance(array, np.ndarray) and array.dtype.kind in "iu"
+    return array.astype(float) if averaged else array
 
-    They may be 64-bit: use them under `own_precision`.
+
+def _checked_keys(
+    x: Array,
+    size: Array,
+    similarity: bool,
+    symmetrize: str | None,
+    labels: Labels,
+    lead: str = Status.ASYMMETRIC.message,
+) -> Keys:
+    keys = keys_of(x, size, similarity, symmetrize)
+    refuse_asymmetry(keys, x, labels, lead)
+    return keys
+
+
+@jax.custom_jvp
+def _following(x: jax.Array, values: jax.Array, pairs: jax.Array) -> jax.Array:
+    """The sorted `values`, which move with the entries of `x` that they came from."""
+    return values
+
+
+@_following.defjvp
+def _following_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    x, values, pairs = primals
+    x, x_dot = (square(each).astype(values.dtype) for each in (x, tangents[0]))
+    # An ignored diagonal takes the value of the nearest pair.
+    first = jnp.where(x[0, 0] == values[0], 0, pairs[min(1, len(pairs) - 1)])
+    rows, columns = jnp.divmod(pairs.at[0].set(first), len(x))
+    there, back = x[rows, columns], x[columns, rows]
+    # A value that equals neither direction is their mean.
+    from_there, from_back = there == values, back == values
+    share = jnp.where(from_there == from_back, 0.5, from_there.astype(values.dtype))
+    return values, share * x_dot[rows, columns] + (1 - share) * x_dot[columns, rows]
+
+
+def resized_order(order: Order, n: int) -> Order:
+    """An order, or a batch of them, with padding added or removed to make n items."""
+    *batch, _, old = order.ranks.shape
+    if old == n:
+        return order
+    arrays, length = arrays_for(order.ranks), 1 + n * (n - 1) // 2
+
+    def fitted(vector: Array, length: int) -> jax.Array:
+        arrays = arrays_for(vector)
+        growth = [(0, 0)] * len(batch) + [(0, max(length - vector.shape[-1], 0))]
+        return stored_like(arrays.pad(arrays.asarray(vector)[..., :length], growth, "edge"), vector)
+
+    ranks = resized(arrays.asarray(order.ranks), (*batch, n, n), MISSING)
+    if n > old:
+        ranks = arrays.where(arrays.eye(n, dtype=bool), 0, ranks)
+    pairs = resized(arrays.asarray(order.pairs), (*batch, length))
+    with own_precision(order.values):
+        values = fitted(order.values, length)
+    return replace(
+        order,
+        ranks=stored_like(ranks, order.ranks),
+        pairs=stored_like(pairs + pairs // old * (n - old), order.pairs),
+        starts=fitted(order.starts, length + 1),
+        values=values,
+    )
+
+
+def complete_keys(x: Observed) -> tuple[Keys, int]:
+    """Keys that compare as `x` does, with no sort and no pair missing, and the size of `x`.
+
+    They are padded to a shared size, and may be 64-bit: use them under `own_precision`.
     """
     if isinstance(x, Order):
-        keys, labels = _keys_of_order(x.ordinal()), x.labels
+        order, n = padded_order(x, False, None, None)
+        keys, labels = keys_of_order(order.ordinal()), x.labels
     else:
         array, labels = pairwise(x)
         n = item_count(array.shape)
         require_room(n)
         with own_precision(array):
-            keys = keys_of(array, checked_size(None, n), False, None)
-            refuse_asymmetry(keys, array, labels, MERGE_IT_FIRST)
+            matrix, size = padded_square(array, shared_size(n, array)), checked_size(None, n)
+            keys = _checked_keys(matrix, size, False, None, labels, MERGE_IT_FIRST)
     with own_precision(keys):
-        status, pair = _completeness(keys)
+        status, pair = completeness(keys)
     if is_concrete(status) and (fault := Status(int(status))):
         gap = f" One missing pair is ({named(pair, labels)})." if fault is Status.INCOMPLETE else ""
         raise ValueError(fault.message + gap)
-    return keys._replace(status=status)
+    return keys._replace(status=status), n
 
 
 @jax.jit
-def _completeness(keys: Keys) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+def completeness(keys: Keys) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     """The status with missing pairs counted as a fault, and the first of them."""
-    real = lax.iota(jnp.int32, len(keys.matrix)) < keys.size
-    gaps = (keys.matrix == absent(keys.matrix)) & real & real[:, None]
+    gaps = (keys.matrix == absent(keys.matrix)) & pair_mask(len(keys.matrix), keys.size)
     pair = locate_max(gaps.astype(jnp.float32))
     status = first_that_holds((keys.status != 0, keys.status), (gaps[pair], Status.INCOMPLETE))
     return status, pair
 
 
-def require_room(n: int) -> None:
-    """Refuse a matrix of n items that the pipeline cannot hold."""
-    remedy = "Use a subsample, or `fit_landmarks`, which needs no full matrix."
-    require(BYTES_AN_ENTRY * n * n, f"The order of {n:,} items", remedy)
-    if n > MAX_ITEMS:
-        raise ValueError(f"An order holds at most {MAX_ITEMS:,} items, not {n:,}. {remedy}")
-
-
 def order_of(keys: Keys, dtype: np.dtype, similarity: bool) -> Order:
     """Sort keys that come from values of `dtype`. They may have a leading batch axis."""
     listing = _list_pairs(keys.matrix)
-    on_host = is_concrete(listing) and on_cpu()
-    ordered, slots = _sort_on_host(np.asarray(listing)) if on_host else _sort_on_device(listing)
-    order = _assemble(ordered, slots, keys, dtype, similarity)
-    if is_concrete(order.values):
-        # As a host array it stays 64-bit once JAX is back to 32. As floats it survives a later
-        # `jit`, which would wrap 64-bit integers round.
-        values = np.asarray(order.values)
-        return replace(order, values=np.asarray(values, float if dtype.itemsize == 8 else dtype))
-    return order
+    diagonal, size, status = keys.diagonal, keys.size, keys.status
+    del keys
+    ordered, slots = sort_keys(listing)
+    del listing
+    return _assemble(ordered, slots, (diagonal, size, status), dtype, similarity)
 
 
-def _pair_in_slot(slot: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
-    """Slot 0 is the diagonal. Then each item pairs with the n // 2 after it, wrapping round."""
-    row, shift = jnp.divmod(jnp.maximum(slot - 1, 0), max(n // 2, 1))
-    return row, jnp.where(slot > 0, (row + shift + 1) % n, 0)
+def _pair_in_slot(slot: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Slot 0 is the diagonal, and then come the rows of the lower triangle.
+
+    So padding only adds slots at the end, and leaves tied pairs in the same sequence.
+    """
+    index = jnp.maximum(slot - 1, 0)
+    # The root is rounded down by a margin, so that float32 leaves it at most one short.
+    row = (jnp.sqrt(2 * index.astype(jnp.float32) + 0.25) + 0.25).astype(jnp.int32)
+    row += (row * (row + 1) >> 1 <= index).astype(jnp.int32)
+    return jnp.where(slot > 0, row, 0), index - (row * (row - 1) >> 1)
 
 
 @jax.jit
 def _list_pairs(matrix: jax.Array) -> jax.Array:
     """The key in each slot."""
     n = matrix.shape[-1]
-    row, column = _pair_in_slot(jnp.arange(1 + n * (n // 2), dtype=jnp.int32), n)
-    listed_twice = 2 * (row - column) == n
-    return jnp.where(listed_twice, absent(matrix), matrix[..., row, column])
-
-
-@jax.jit
-def _sort_on_device(listing: jax.Array) -> tuple[jax.Array, jax.Array]:
-    slots = lax.broadcasted_iota(jnp.int32, listing.shape, listing.ndim - 1)
-    return lax.sort_key_val(listing, slots)
-
-
-def _sort_on_host(listing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same stable sort. NumPy's plain integer sort is ten times faster than any argsort."""
-    length = listing.shape[-1]
-    slot_bits = length.bit_length()
-    packed = listing.astype(np.int64)
-    if listing.itemsize == 8:
-        # Small integers fit beside the slot. Other keys lose their last bits, for now.
-        small = 1 << (62 - slot_bits)
-        ordinary = (packed != coincident(listing)) & (packed != absent(listing))
-        if np.any(ordinary & (np.abs(packed) >= small)):
-            packed >>= slot_bits
-        else:
-            np.clip(packed, -small, small, out=packed)
-    packed <<= slot_bits
-    packed |= np.arange(length, dtype=np.int32)
-    packed.sort()
-    slots = np.bitwise_and(packed, (1 << slot_bits) - 1, out=packed)
-    ordered = np.take_along_axis(listing, slots, -1)
-    if np.any(ordered[..., 1:] < ordered[..., :-1]):
-        slots = np.take_along_axis(slots, np.argsort(ordered, kind="stable"), -1)
-        ordered.sort(kind="stable")
-    return ordered, slots.astype(np.int32)
+    return matrix[..., *_pair_in_slot(lax.iota(jnp.int32, 1 + n * (n - 1) // 2))]
 
 
 @partial(jax.jit, static_argnums=(3, 4))
 def _assemble(
-    ordered: jax.Array, slots: jax.Array, keys: Keys, dtype: np.dtype, similarity: bool
+    ordered: jax.Array,
+    slots: jax.Array,
+    scalars: tuple[jax.Array, jax.Array, jax.Array],
+    dtype: np.dtype,
+    similarity: bool,
 ) -> Order:
     if ordered.ndim > 1:
-        return jax.vmap(lambda *member: _assemble(*member, dtype, similarity))(ordered, slots, keys)
-    n = len(keys.matrix)
-    row, column = _pair_in_slot(slots, n)
+        assemble = partial(_assemble, dtype=dtype, similarity=similarity)
+        return jax.vmap(assemble)(ordered, slots, scalars)
+    diagonal, size, status = scalars
+    n = item_count((len(slots) - 1,))
+    assert_shapes((ordered, slots.shape), ([diagonal, size, status], ()))
+    row, column = _pair_in_slot(slots)
     pairs = row * n + column
     observed = ordered != absent(ordered)
     is_new = ordered != jnp.concatenate([ordered[:1], ordered[:-1]])
@@ -230,13 +317,17 @@ def _assemble(
     ranks = jnp.where(jnp.eye(n, dtype=bool), 0, jnp.maximum(one_way, one_way.T))
 
     nearest = ordered[min(1, len(ordered) - 1)]
-    zero = jnp.where(keys.diagonal == absent(ordered), nearest, keys.diagonal)
-    values = to_values(jnp.where(ordered == coincident(ordered), zero, ordered), dtype, similarity)
-    return Order(ranks, levels[count - 1], pairs, starts, values, keys.size, keys.status)
+    zero = jnp.where(diagonal == absent(ordered), nearest, diagonal)
+    # The key of a missing pair would come back as NaN, which trips `jax.debug_nans`.
+    keys = jnp.where(observed, ordered, ordered[count - 1])
+    keys = jnp.where(keys == coincident(keys), jnp.where(zero == absent(keys), 0, zero), keys)
+    values = to_values(keys, dtype, similarity)
+    return Order(ranks, levels[count - 1], pairs, starts, values, size, status)
 
 
 @jax.jit
-def _keys_of_order(order: Order) -> Keys:
+def keys_of_order(order: Order) -> Keys:
+    """The ranks as keys."""
     ranks = order.ranks
     matrix = jnp.where(ranks == 0, coincident(ranks), ranks)
     matrix = jnp.where(ranks == MISSING, absent(ranks), matrix)

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jax_ordinal._jax.loops import while_loop
+from jax_ordinal._jax.sizes import item_mask, pair_mask
 from jax_ordinal._observations.input import named
 from jax_ordinal._observations.order import Order
 from jax_ordinal._status import Status
@@ -13,8 +13,7 @@ from jax_ordinal._status import Status
 
 def real_pairs(order: Order) -> jax.Array:
     """The entries that are neither diagonal nor padding."""
-    real = lax.iota(jnp.int32, len(order.ranks)) < order.size
-    return real & real[:, None] & ~jnp.eye(len(real), dtype=bool)
+    return pair_mask(len(order.ranks), order.size)
 
 
 def distinct_items(order: Order) -> jax.Array:
@@ -38,18 +37,18 @@ def reached_from_first(edges: jax.Array) -> jax.Array:
 
 def is_connected(edges: jax.Array, size: jax.Array) -> jax.Array:
     """Whether `edges` join all real items."""
-    return jnp.all(reached_from_first(edges) | (lax.iota(jnp.int32, len(edges)) >= size))
+    return jnp.all(reached_from_first(edges) | ~item_mask(len(edges), size))
 
 
 def disconnection_message(order: Order) -> str:
     """Name the items that no observed pairs join to the rest."""
     size = int(order.size)
-    observed = np.asarray(order.ranks)[:size, :size] >= 0
-    if len(alone := np.flatnonzero(observed.sum(1) == 1)):
+    observed = np.asarray(order.ranks) >= 0
+    if len(alone := np.flatnonzero(observed[:size].sum(1) == 1)):
         which = f"These items have no observed pair: {named(alone, order.labels)}."
     else:
         with jax.core.eval_context():
-            reached = np.asarray(reached_from_first(observed))
+            reached = np.asarray(reached_from_first(observed))[:size]
         one, other = (named(np.flatnonzero(side), order.labels) for side in (reached, ~reached))
         which = f"No pair is observed between the groups [{one}] and [{other}]."
     return f"{which} {Status.DISCONNECTED.message}"

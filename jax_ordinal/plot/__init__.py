@@ -238,7 +238,7 @@ def _ruler(order: Order) -> Ruler | None:
     size = int(order.size)
     if (np.asarray(order.ranks)[:size, :size] < 0).any():
         return None
-    return bounds_and_ruler(complete_keys(order), jnp.dtype(jnp.float32))[1]
+    return bounds_and_ruler(complete_keys(order)[0], jnp.dtype(jnp.float32))[1]
 
 
 def _dot_area(count: int) -> float:

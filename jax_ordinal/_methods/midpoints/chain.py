@@ -1,20 +1,29 @@
 """The paper's estimator (Definition 4): a chain of midpoints used as a ruler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
 
 from jax_ordinal._jax.loops import is_concrete, repeat, while_loop
+from jax_ordinal._jax.settings import entry_point, result_type
+from jax_ordinal._jax.sizes import (
+    PER_PAIR,
+    arrays_for,
+    assert_shapes,
+    flattened,
+    resized,
+    trimmed,
+    unflattened,
+)
 from jax_ordinal._jax.vectors import locate_max
-from jax_ordinal._observations.input import own_precision, real_array
+from jax_ordinal._observations.input import Values, own_precision, real_array
 from jax_ordinal._observations.keys import Keys, absent, coincident
-from jax_ordinal._observations.order import complete_keys, rank
+from jax_ordinal._observations.order import Observed, complete_keys, rank
 
 NO_ITEM = -1
 # Chains up to this depth are searched in one pass of comparisons, without a gather.
@@ -22,7 +31,7 @@ _DIRECT_DEPTH = 4
 _PAIRS_A_BLOCK = 256
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Bounds:
     """The paper's two step estimates. They need not bracket the truth, and are not metrics.
@@ -37,8 +46,8 @@ class Bounds:
 
     depth: jax.Array
     chain: jax.Array
-    lower: jax.Array
-    upper: jax.Array
+    lower: jax.Array = field(metadata=PER_PAIR)
+    upper: jax.Array = field(metadata=PER_PAIR)
     status: jax.Array
 
 
@@ -51,7 +60,8 @@ class Ruler(NamedTuple):
     longest: jax.Array
 
 
-def midpoints(x: Any, a: ArrayLike, b: ArrayLike) -> jax.Array:
+@entry_point
+def midpoints(x: Observed, a: Values, b: Values) -> jax.Array:
     """For each pair (a, b), the other item whose greater distance to a and b is least.
 
     That distance must not exceed d(a, b); the result is -1 where no item qualifies. Ties go to
@@ -62,7 +72,7 @@ def midpoints(x: Any, a: ArrayLike, b: ArrayLike) -> jax.Array:
         >>> midpoints(line, [0, 0], [4, 1]).tolist()
         [2, -1]
     """
-    keys = complete_keys(x)
+    keys, _ = complete_keys(x)
     ends = [real_array(a, "a"), real_array(b, "b")]
     for name, items in zip("ab", ends, strict=True):
         if items.size and items.dtype.kind not in "iu":
@@ -72,12 +82,15 @@ def midpoints(x: Any, a: ArrayLike, b: ArrayLike) -> jax.Array:
             for item in indices[(indices < 0) | (indices >= size)][:1]:
                 raise ValueError(f"{name} holds index {item}, out of range for {size} items.")
     if keys.matrix.itemsize == 8 and is_concrete(keys) and not is_concrete(ends):
-        keys = complete_keys(rank(x))  # a traced program would narrow the keys, but not the ranks
+        keys, _ = complete_keys(rank(x))  # a trace would narrow the keys, but not the ranks
+    arrays = arrays_for(ends)
+    ends = arrays.broadcast_arrays(*(arrays.asarray(items).astype(np.int32) for items in ends))
     with own_precision(keys, ends):
-        return _midpoints(keys, *ends)
+        return unflattened(_midpoints(keys, *map(flattened, ends)), ends[0].shape)
 
 
-def chain_bounds(x: Any) -> Bounds:
+@entry_point
+def chain_bounds(x: Observed) -> Bounds:
     """The chain of midpoints between the two farthest items, and d- and d+ measured against it.
 
     It takes O(n^2 depth) comparisons and no sort.
@@ -90,9 +103,10 @@ def chain_bounds(x: Any) -> Bounds:
         >>> int(bounds.depth), bounds.upper[0].tolist()
         (2, [0.0, 0.25, 0.5, 0.75, 1.0])
     """
-    keys, dtype = complete_keys(x), jnp.result_type(float)
+    (keys, n), dtype = complete_keys(x), jnp.result_type(float)
     with own_precision(keys):
-        return bounds_and_ruler(keys, dtype)[0]
+        bounds = bounds_and_ruler(keys, dtype)[0]
+    return replace(trimmed(bounds, n), chain=resized(bounds.chain, (chain_length(n),)))
 
 
 def chain_length(n: int) -> int:
@@ -103,6 +117,7 @@ def chain_length(n: int) -> int:
 @partial(jax.jit, static_argnums=1)
 def bounds_and_ruler(keys: Keys, dtype: np.dtype) -> tuple[Bounds, Ruler]:
     """Definition 4 on complete keys. Padding gets zeros."""
+    assert_shapes((keys.matrix, (len(keys.matrix),) * 2), ([keys.size, keys.status], ()))
     ruler = _deepest_ruler(keys.matrix)
     above = _count_below(ruler.longest, keys.matrix, ruler.depth)
     below = above - (keys.matrix < ruler.shortest[above]).astype(jnp.int32)
@@ -117,16 +132,15 @@ def bounds_and_ruler(keys: Keys, dtype: np.dtype) -> tuple[Bounds, Ruler]:
 
 @jax.jit
 def _midpoints(keys: Keys, a: jax.Array, b: jax.Array) -> jax.Array:
-    a, b = jnp.broadcast_arrays(a.astype(jnp.int32), b.astype(jnp.int32))
     if not a.size:
         return a
     found = lax.map(
         lambda ends: _midpoint(keys.matrix, *ends),
-        (a.ravel(), b.ravel()),
+        (a, b),
         batch_size=_PAIRS_A_BLOCK,
     )
     valid = (jnp.minimum(a, b) >= 0) & (jnp.maximum(a, b) < keys.size) & (keys.status == 0)
-    return jnp.where(valid, found.reshape(a.shape), NO_ITEM)
+    return jnp.where(valid, found, NO_ITEM)
 
 
 def _midpoint(keys: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ from jax import lax
 from jax_ordinal._jax.vectors import mean_where, pick
 from jax_ordinal._methods.draft import Draft
 from jax_ordinal._methods.midpoints.chain import bounds_and_ruler
-from jax_ordinal._observations.order import Order, complete_keys
+from jax_ordinal._observations.order import Order, completeness, keys_of_order
 from jax_ordinal._observations.validity import real_pairs
 from jax_ordinal._status import Doubt, first_that_holds
 
@@ -18,7 +18,9 @@ _LEAST_RELIABLE_DEPTH = 2
 @jax.jit
 def midpoints_draft(order: Order) -> Draft:
     """d+ of a complete order."""
-    bounds, ruler = bounds_and_ruler(complete_keys(order), jnp.dtype(jnp.float32))
+    keys = keys_of_order(order)
+    keys = keys._replace(status=completeness(keys)[0])
+    bounds, ruler = bounds_and_ruler(keys, jnp.dtype(jnp.float32))
     links = 1 << bounds.depth
     step = 1 / links.astype(jnp.float32)
     upper = jnp.where(bounds.status == 0, bounds.upper, 0)

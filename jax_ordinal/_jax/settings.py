@@ -1,0 +1,58 @@
+"""Making the public functions and their results at home in any JAX program."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+from jax_ordinal._jax.meshes import on_any_mesh
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@contextmanager
+def own_checks() -> Iterator[None]:
+    """Suspend the checks that a caller turns on for their own code.
+
+    The stages broadcast freely, and hand each other NaN for a missing pair.
+    """
+    with jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
+        yield
+
+
+def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a public function on any mesh, under `own_checks`."""
+
+    @wraps(function)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with own_checks():
+            return on_any_mesh(function)(*args, **kwargs)
+
+    return wrapped
+
+
+def result_type(cls: type[Result]) -> type[Result]:
+    """Register a dataclass as a pytree that `jax.export` can serialise."""
+    jax.tree_util.register_dataclass(cls)
+    jax.export.register_pytree_node_serialization(
+        cls,
+        serialized_name=f"jax_ordinal.{cls.__name__}",
+        serialize_auxdata=lambda static: json.dumps(static, default=_plain_label).encode(),
+        deserialize_auxdata=lambda text: _with_tuples(json.loads(text)),
+    )
+    return cls
+
+
+def _plain_label(label: object) -> object:
+    if not isinstance(label, np.number | np.bool_):
+        raise TypeError(f"Only text and numbers can be exported as labels, not {label!r}.")
+    return label.item()
+
+
+def _with_tuples(value: object) -> object:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
