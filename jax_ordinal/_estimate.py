@@ -140,7 +140,17 @@ class Estimate:
             a, b, _ = known[np.asarray(fitted).argmin()]
             raise ValueError(f"{a!r} and {b!r} coincide, so their distance cannot set the scale.")
         real = arrays.asarray([distance for *_, distance in known], fitted.dtype)
-        scale = (real * fitted).sum() / (fitted**2).sum()
+        unit = fitted / fitted.max()  # so that no square or sum leaves the type's range
+        with np.errstate(over="ignore"):
+            scale = (real * (unit / (unit**2).sum())).sum() / fitted.max()
+        if is_concrete(scale) and np.all(np.isfinite(fitted)):
+            sizes = np.asarray(self.distances)
+            least, most = (float(scale) * float(end(sizes[sizes > 0])) for end in (np.min, np.max))
+            if not float(limits.tiny) < least <= most < float(limits.max):
+                raise ValueError(
+                    "In these units some distances are too large or too small for a "
+                    f"{limits.dtype}. Give the known distances in other units."
+                )
 
         def scaled(length: jax.Array) -> Any:
             return stored_like(arrays.asarray(length) * scale, length)

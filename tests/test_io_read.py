@@ -13,6 +13,8 @@ import pytest
 
 from jax_ordinal import io
 
+pytestmark = pytest.mark.quick
+
 WORDS = ["ant", "bee", "cod", "doe", "eel", "fox"]
 AWKWARD = ["007", "NA", "a b", "x,y", "Zürich", 'say "hi"']
 UNSORTED = ["18", "3", "40", "7", "1", "25"]

@@ -2,6 +2,9 @@
 
 import csv
 import os
+import signal
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -9,6 +12,8 @@ import pandas as pd
 import pytest
 
 from jax_ordinal import io
+
+pytestmark = pytest.mark.quick
 
 TEXT_SUFFIXES = [".csv", ".tsv", ".phy"]
 FORMULAS = ["=A1", "+1+1", "-x", "@SUM(A1)", "'=A1", "'tis"]
@@ -99,11 +104,29 @@ def skbio():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scikit_bio_reads_tsv(tmp_path, dtype, skbio):
-    table = labelled(["007", "NA", "a b", "x,y", "Zürich"], dtype)
+    table = labelled(["007", "NA", "a b", "x,y", "Zürich", "#1"], dtype)
     io.write(table, tmp_path / "out.tsv")
     matrix = skbio.DistanceMatrix.read(str(tmp_path / "out.tsv"), format="lsmat", verify=False)
     assert list(matrix.ids) == list(table.index)
     np.testing.assert_array_equal(matrix.data.astype(dtype), table)
+
+
+@pytest.mark.parametrize("labels", [["a", "#1", "c"], ["#1", "#2", "#3"]])
+def test_tsv_does_not_quote_a_hash(tmp_path, labels):
+    io.write(labelled(labels), tmp_path / "out.tsv")
+    assert (tmp_path / "out.tsv").read_text().split("\n")[0].split("\t") == ["", *labels]
+    pd.testing.assert_frame_equal(io.read(tmp_path / "out.tsv"), labelled(labels))
+
+
+def test_npy_keeps_its_labels_beside_it(tmp_path):
+    path, side = tmp_path / "out.npy", tmp_path / "out.npy.labels.txt"
+    io.write(np.eye(2), path)
+    assert not side.exists()
+    table = labelled(["3", "1", "x,y", "a\tb", '"q"', *FORMULAS])
+    io.write(table, path)
+    pd.testing.assert_frame_equal(io.read(path, labels=side), table)
+    io.write_coordinates(np.eye(2), path)
+    assert side.read_text() == "0\n1\n"
 
 
 def test_columns_follow_the_rows(tmp_path):
@@ -156,6 +179,19 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path, monkeypatch, failure)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(failure):
         io.write(np.eye(2), tmp_path / "out.csv")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old"}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_terminated_write_leaves_no_draft(tmp_path):
+    script = (
+        "import pathlib, signal; from jax_ordinal._atomic import replacing\n"
+        f"folder = pathlib.Path({str(tmp_path)!r})\n"
+        "with replacing(folder / 'out.csv'), replacing(folder / 'other'):\n"
+        "    signal.raise_signal(signal.SIGTERM)"
+    )
+    (tmp_path / "out.csv").write_text("old")
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGTERM
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old"}
 
 

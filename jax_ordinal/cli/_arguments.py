@@ -32,7 +32,7 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="FILE",
-        help="a square or triangular table, a list of pairs, PHYLIP, .xlsx or .npy",
+        help="a table, a list of pairs, PHYLIP, MEGA, Nexus, .qza, .npy or .npz; - for a pipe",
     )
     add = command.add_argument_group(
         "output", "With several files, each path is a folder."
@@ -59,6 +59,23 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("input").add_argument
     add("--similarity", action="store_true", help="larger values mean closer")
     add("--symmetrize", choices=("mean", "min", "max"), help="merge a pair's two directions")
+    add("--metric", help="compare the rows of a table of items by features, as with braycurtis")
+    add(
+        "--columns",
+        action=_Columns,
+        nargs="+",
+        metavar="COLUMN",
+        help="item, item and value in a wider list of pairs, by name or by position from 0",
+    )
+    add("--labels", type=Path, metavar="FILE", help="the items' labels, one a line, or PLINK's .id")
+    add("--triangle", choices=("lower", "upper"), help="read this half of the matrix alone")
+    add(
+        "--absent",
+        type=float,
+        default=math.nan,
+        metavar="VALUE",
+        help="the value of a pair that is blank or not listed (default: missing)",
+    )
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if the file is unclear")
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
 
@@ -82,6 +99,14 @@ def _axis_count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
     return int(text)
+
+
+class _Columns(argparse.Action):
+    """Collects names and positions, given apart or joined by commas."""
+
+    def __call__(self, parser: Any, options: Any, values: Any, flag: str | None = None) -> None:
+        words = values[0].split(",") if len(values) == 1 else [word.rstrip(",") for word in values]
+        options.columns = [int(word) if word.isdecimal() else word for word in words]
 
 
 class _Known(argparse.Action):

@@ -1,26 +1,17 @@
 """`jax-ordinal demo`: real places, a hidden distortion, and the distances won back."""
 
-import re
 from argparse import Namespace
-from importlib import import_module, resources
-from typing import NamedTuple
+from importlib import import_module
 
 import numpy as np
 
 from jax_ordinal import rank, recover, spaces
 from jax_ordinal.cli._arguments import METHODS
+from jax_ordinal.cli._cities import cities
 from jax_ordinal.cli._paths import check_outputs, check_picture
 
 EARTH_RADIUS_KM = 6371.0
 _NAMES = {"calibrated": "calibrated (default)", "midpoints": "midpoints (the paper)"}
-
-
-class Cities(NamedTuple):
-    """Named places, in degrees north and east."""
-
-    names: tuple[str, ...]
-    latitude: np.ndarray
-    longitude: np.ndarray
 
 
 def run(options: Namespace) -> int:
@@ -56,22 +47,6 @@ def run(options: Namespace) -> int:
         picture.save(options.plot, places, truth, results, estimates[0], order)
         print(f"\nWrote {options.plot}")
     return 0
-
-
-def cities() -> Cities:
-    """The main city of each time zone, from the tzdata package."""
-    text = resources.files("tzdata").joinpath("zoneinfo", "zone.tab").read_text("utf-8")
-    rows = [line.split("\t") for line in text.splitlines() if line and not line.startswith("#")]
-    names = tuple(row[2].rpartition("/")[2].replace("_", " ") for row in rows)
-    angles = [re.findall(r"[+-]\d+", row[1]) for row in rows]
-    latitude, longitude = np.transpose([(_degrees(a, 2), _degrees(b, 3)) for a, b in angles])
-    return Cities(names, latitude, longitude)
-
-
-def _degrees(text: str, width: int) -> float:
-    """ISO 6709: a sign, `width` digits of degrees, two of minutes and perhaps two of seconds."""
-    degrees, minutes, seconds = text[1 : width + 1], text[width + 1 : width + 3], text[width + 3 :]
-    return int(f"{text[0]}1") * (int(degrees) + int(minutes) / 60 + int(seconds or 0) / 3600)
 
 
 def distorted(angles: np.ndarray) -> np.ndarray:

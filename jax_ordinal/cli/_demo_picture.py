@@ -8,7 +8,7 @@ import numpy as np
 from jax_ordinal import Estimate, Order, embed, plot
 from jax_ordinal._atomic import replacing
 from jax_ordinal._extras import needs_extra
-from jax_ordinal.cli._demo import Cities
+from jax_ordinal.cli._cities import Cities
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes

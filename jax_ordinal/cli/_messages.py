@@ -5,12 +5,17 @@ import sys
 USER_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
 
 _AS_FLAGS = {
+    "to merge the two directions.": (
+        "to merge the two directions, or --triangle lower or upper if one half holds something "
+        "else, such as zeros or p-values."
+    ),
     'symmetrize="mean", "min" or "max"': "--symmetrize mean, min or max",
     "similarity=True": "--similarity",
     'method="calibrated"': "--method calibrated",
     'method="midpoints"': "--method midpoints",
-    "set sheet to": "set --sheet to",
-    "set decimal to": "set --decimal to",
+    "use read_table": "give a --metric, such as --metric braycurtis",
+    **{f"set {name} to": f"set --{name} to" for name in ("sheet", "decimal", "columns")},
+    "set labels to": "set --labels to a file of",
 }
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 _FILE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".phy", ".phylip", ".dist", ".npy", ".xlsx")
+_STDIN = Path("/dev/stdin")  # which a shell may have joined to a file
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
@@ -29,9 +31,9 @@ def destinations(given: str | None, inputs: Sequence[Path], ending: str) -> list
 
 def _distinct_stems(inputs: Sequence[Path]) -> list[str]:
     """Each input's stem. Where stems are shared, the folder and then the suffix join them."""
-    stems = [path.stem for path in inputs]
+    stems = [_stem(path) for path in inputs]
     for longer in (
-        [f"{Path(os.path.abspath(path)).parent.name}-{path.stem}" for path in inputs],
+        [f"{Path(os.path.abspath(path)).parent.name}-{_stem(path)}" for path in inputs],
         [f"{Path(os.path.abspath(path)).parent.name}-{path.name}" for path in inputs],
     ):
         uses = Counter(map(_folded, stems))
@@ -48,6 +50,12 @@ def _distinct_stems(inputs: Sequence[Path]) -> list[str]:
     return stems
 
 
+def _stem(path: Path) -> str:
+    if path == Path("-"):
+        return "stdin"
+    return Path(path.stem).stem if path.suffix.lower() in _COMPRESSED else path.stem
+
+
 def _folded(name: str) -> str:
     """The name as a file system that ignores case and the spelling of accents sees it."""
     return normalize("NFD", name).casefold()
@@ -55,7 +63,9 @@ def _folded(name: str) -> str:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
     """Refuse an output that cannot be written, or that is an input or another output."""
-    owners = {_identity(path): f"the input {path}" for path in inputs}
+    owners = {
+        _identity(_STDIN if path == Path("-") else path): f"the input {path}" for path in inputs
+    }
     folders: set[Path] = set()
     for path in outputs:
         if (identity := _identity(path)) in owners:

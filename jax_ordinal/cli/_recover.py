@@ -20,10 +20,11 @@ from jax_ordinal._observations.input import listed
 from jax_ordinal._ordinate import classical_scaling
 from jax_ordinal._recover import Options
 from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
+from jax_ordinal.cli._input import check_input_flags, read_input
 from jax_ordinal.cli._messages import USER_ERRORS, complain, explained
 from jax_ordinal.cli._paths import check_outputs, check_picture, destinations
 from jax_ordinal.cli._report import Report, as_text, number, report
-from jax_ordinal.io._write import phylip_names
+from jax_ordinal.io._write import labels_path, phylip_names
 
 with needs_extra("io"):
     import pandas as pd
@@ -49,6 +50,7 @@ class Job(NamedTuple):
 def run(options: Namespace) -> int:
     """Process every file. One that fails does not stop the others."""
     Options(options.method, DENOISE[options.denoise], options.project)
+    check_input_flags(options)
     jobs = _planned(options)
     warnings.simplefilter("ignore", jo.UnreliableWarning)  # the report gives the verdict
     results, failures = [], []
@@ -83,14 +85,19 @@ def _planned(options: Namespace) -> list[Job]:
         strict=True,
     )
     jobs = [Job(*of_one_file) for of_one_file in paths]
-    check_outputs([path for job in jobs for path in job.outputs().values()], files)
+    outputs = [path for job in jobs for path in job.outputs().values()]
+    inputs = [*files, *filter(None, [options.labels])]
+    check_outputs(outputs, inputs)
     for job in jobs:
-        io.output_format(job.distances, options.format)
+        for path, format in ((job.distances, options.format), (job.coordinates, None)):
+            if path and io.output_format(path, format) == "npy":
+                outputs.append(labels_path(path))
         if job.coordinates and io.output_format(job.coordinates) == "phylip":
             raise ValueError(f"{job.coordinates}: write coordinates as .csv, .tsv or .npy")
         if job.plot:
             check_picture(job.plot)
             import_module("jax_ordinal.plot")
+    check_outputs(outputs, inputs)  # now with the files of labels
     return jobs
 
 
@@ -117,7 +124,7 @@ def _outcomes(jobs: Sequence[Job], options: Namespace) -> Iterator[tuple[Job, Re
 
 def _read(job: Job, options: Namespace) -> pd.DataFrame:
     """The table, if its labels suit the options."""
-    table = io.read(job.source, decimal=options.decimal, sheet=options.sheet)
+    table = read_input(job.source, options)
     labels = list(table.index)
     for a, b, _ in options.known:
         for label in (a, b):
@@ -158,6 +165,8 @@ def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Names
             pd.DataFrame(np.asarray(coordinates), table.index, axes), job.coordinates
         )
         facts["strain"] = number(strain)
+    if labels_path(job.distances).exists():
+        facts["written"]["labels"] = str(labels_path(job.distances))
     if job.plot:
         figure = jo.plot.overview(estimate, table, symmetrize=options.symmetrize)
         with replacing(job.plot) as file:

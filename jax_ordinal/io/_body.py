@@ -4,23 +4,25 @@ import re
 
 import numpy as np
 
+from jax_ordinal.io._columns import not_square
 from jax_ordinal.io._grid import Grid
-from jax_ordinal.io._labels import check_labels, composed
+from jax_ordinal.io._labels import checked, composed
 from jax_ordinal.io._square import Square, assemble, blank_triangles, has_self_values
 
 
 def read_labelled(grid: Grid, header: int) -> Square:
     """Read a table with labels on both sides. Items take the order of the rows."""
     start = header + 1
-    rows = grid.column(0, start).to_pylist()
-    check_labels(rows, [grid.place(row) for row in range(start, len(grid))])
-    names = grid.text(header)
+    rows, names = grid.column(0, start).to_pylist(), grid.text(header)
     skip = int(_has_corner(names, rows, int(grid.filled[start:].max())))
     columns = names[skip:]
-    check_labels(columns, [grid.place(header, column) for column in range(skip, len(names))])
     is_respelled = len(rows) == len(columns) and all(map(_is_respelling, columns, rows))
     if is_respelled and set(rows) != set(columns):
         columns = rows
+    if not {*rows} & {*columns} and len(rows) > 1:
+        raise not_square(grid, start)
+    grid.labels(start)
+    checked(columns, [grid.place(header, column) for column in range(skip, len(names))])
 
     if set(rows) == set(columns):
         square = read_body(grid, start, 1, rows, reordered=rows != columns)
@@ -30,13 +32,9 @@ def read_labelled(grid: Grid, header: int) -> Square:
                 f"{grid.place(header)}: {names[0]!r} could be an item without a row; "
                 "give it one, or blank the cell if it only heads the labels"
             )
-        if rows == columns:
-            return square
         position = {label: index for index, label in enumerate(columns)}
-        # The file's diagonal was not the matrix's.
-        order = [position[label] for label in rows]
-        values = square.values[:, order]
-        return Square(values, rows, has_diagonal=not np.isnan(values.diagonal()).all())
+        order = slice(None) if rows == columns else [position[label] for label in rows]
+        return Square(square.values[:, order], square.given[:, order], rows)
 
     # A triangle may leave out the row and the column that would be empty, as R's dist does.
     # One more label at the end of one side alone is not an item: it may head totals.
@@ -47,16 +45,19 @@ def read_labelled(grid: Grid, header: int) -> Square:
             square = read_body(grid, start, 1, labels, corner, len(columns))
             if blank_triangles(square.values)[0 if is_lower else 1]:
                 return square
-    raise _mismatch(grid, header, rows, columns)
+    for row, label in enumerate(rows, start):
+        if label not in columns:
+            raise ValueError(
+                f"{grid.place(row)}: the row {label!r} has no column on {grid.place(header)}"
+            )
+    label = min({*columns} - {*rows}, key=columns.index)
+    raise ValueError(f"{grid.place(header)}: the column {label!r} has no row")
 
 
 def _has_corner(names: list[str], rows: list[str], width: int) -> bool:
     """Whether the header has a cell above the row labels. R's write.table leaves it out."""
-    if not names[0]:
-        return True
-    if len(names) < width:
-        return False
-    return names[0] not in rows or names[0] in names[1:]
+    is_label = names[0] in rows and names[0] not in names[1:]
+    return not names[0] or (len(names) >= width and not is_label)
 
 
 def _is_respelling(column: str, row: str) -> bool:
@@ -64,18 +65,6 @@ def _is_respelling(column: str, row: str) -> bool:
     column, row = composed(column).casefold(), composed(row).casefold()
     dotted = re.sub(r"[^\w.]", ".", row)
     return column in (row, dotted, f"x{dotted}")
-
-
-def _mismatch(grid: Grid, header: int, rows: list[str], columns: list[str]) -> ValueError:
-    known = set(columns)
-    for row, label in enumerate(rows, header + 1):
-        if label not in known:
-            return ValueError(
-                f"{grid.place(row)}: the row {label!r} has no column "
-                f"in the header on {grid.place(header)}"
-            )
-    label = min(known.difference(rows), key=columns.index)
-    return ValueError(f"{grid.place(header)}: the column {label!r} has no row")
 
 
 def read_body(

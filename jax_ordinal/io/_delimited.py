@@ -4,14 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
-from typing import TextIO
+from itertools import chain, islice
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jax_ordinal.io._grid import ROW_TYPE, Block, Grid
+from jax_ordinal.io._grid import HEAD_ROWS, ROW_TYPE, Block, Grid
 from jax_ordinal.io._numbers import NumberStyle, is_value
 
 _DELIMITERS = "\t;, "  # least likely to turn up inside a cell first
@@ -19,6 +19,12 @@ _VOTING_LINES = 5
 _VOTING_CHARACTERS = 4096  # of each line: the csv module refuses a very long cell
 _BLOCK_CHARACTERS = 1 << 20
 _TWO_NUMBERS = re.compile(r"\d+\s+-?\d+")
+
+
+def first_lines(file: IO[str]) -> list[str]:
+    head = list(islice((line for line in file if not line.isspace()), HEAD_ROWS))
+    file.seek(0)
+    return head
 
 
 def find_delimiter(head: list[str]) -> str:
@@ -47,12 +53,12 @@ def _tidy(line: str, delimiter: str) -> str:
     return line + "\n"
 
 
-def read_grid(file: TextIO, delimiter: str, decimal: str | None) -> Grid:
+def read_grid(file: IO[str], delimiter: str, decimal: str | None) -> Grid:
     """Split the whole file. A space as the delimiter stands for any run of white space."""
     return Grid(_blocks(file, delimiter), NumberStyle(decimal, "," if delimiter == ";" else "."))
 
 
-def _blocks(file: TextIO, delimiter: str) -> Iterator[Block]:
+def _blocks(file: IO[str], delimiter: str) -> Iterator[Block]:
     done = 0
     while text := file.read(_BLOCK_CHARACTERS) + file.readline():
         lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").values
@@ -82,7 +88,7 @@ def split_words(text: pa.StringArray) -> pa.ListArray:
     return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
 
 
-def _split_quoted(lines: list[str], rest: TextIO, delimiter: str, done: int) -> tuple[Block, int]:
+def _split_quoted(lines: list[str], rest: IO[str], delimiter: str, done: int) -> tuple[Block, int]:
     """Split lines that hold quotes, reading on if a quoted cell runs past the last of them."""
     tidied = (_tidy(line, delimiter) for line in chain(lines, rest))
     reader = csv.reader(tidied, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jax_ordinal.io._labels import checked
 from jax_ordinal.io._numbers import NumberStyle
 
 HEAD_ROWS = 50  # how far down a table may start
@@ -57,8 +58,16 @@ class Grid:
         return self.cells(row)[: self.filled[row]].to_pylist()
 
     def column(self, column: int, start: int) -> pa.ChunkedArray:
-        """One column from row `start` down. Every row must reach it."""
+        """One column from row `start` down."""
+        if (short := self.widths[start:] <= column).any():
+            row = start + int(short.argmax())
+            raise ValueError(f"{self.place(row)}: the row ends after {self.widths[row]} cells")
         return pc.list_element(self._rows[start:], self._margin + column)
+
+    def labels(self, start: int, column: int = 0) -> list[str]:
+        """One column from row `start` down, if it can name items."""
+        places = [self.place(row) for row in range(start, len(self))]
+        return checked(self.column(column, start).to_pylist(), places)
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is in the file, counted from 1."""

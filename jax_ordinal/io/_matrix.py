@@ -6,29 +6,37 @@ import numpy as np
 import pandas as pd
 
 from jax_ordinal.io._body import read_body, read_labelled
+from jax_ordinal.io._columns import not_square
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
-from jax_ordinal.io._labels import check_labels
+from jax_ordinal.io._labels import checked, counts_up, numbered
 from jax_ordinal.io._numbers import is_number, is_value
 from jax_ordinal.io._square import (
     Square,
     blank_triangles,
     check_size,
-    counts_up,
     has_self_values,
     looks_pairwise,
-    numbered,
     unknown,
 )
 
 _FEWEST_BARE_ROWS = 3  # fewer, with gaps, fit too many layouts
 
 
-def read_matrix(grid: Grid) -> Square:
-    """Read a table with labels on both sides, on one or on neither."""
+def read_matrix(grid: Grid, n: int | None, is_triangle: bool) -> Square:
+    """Read a table with labels on both sides, on one or on neither.
+
+    If the user gave labels for `n` items, or a triangle, numbers at the edge are values.
+    """
     if len(grid) > grid.filled.max() + HEAD_ROWS and grid.filled.max() < HEAD_ROWS:
-        raise _not_square(grid, 0)
+        raise not_square(grid, 0)
     check_size(int(grid.filled.max()) - 1)
-    firsts = grid.column(0, 0).to_pylist()
+    firsts, start = grid.column(0, 0).to_pylist(), _first_values(grid)
+    height = len(grid) - start
+    has_words = 2 * sum(map(is_value, firsts[start:])) <= height
+    if n in (height, height + 1) and grid.filled[start:].max() <= n and not has_words:
+        square = read_body(grid, start, 0, numbered(height))
+        is_short = n > height and any(blank_triangles(square.values))
+        return _with_diagonal(square) if is_short else square
     header = _find_header(grid, firsts)
     if header is not None:
         square = read_labelled(grid, header)
@@ -36,10 +44,7 @@ def read_matrix(grid: Grid) -> Square:
             return square
         if not _has_header(grid, header, len(grid) - header):
             raise _labels_or_values(grid, header)
-    start = _first_values(grid)
-    if 2 * sum(map(is_value, firsts[start:])) <= len(grid) - start:
-        return _read_row_labelled(grid, start)
-    return _read_numbers(grid, start)
+    return _read_row_labelled(grid, start) if has_words else _read_numbers(grid, start, is_triangle)
 
 
 def _find_header(grid: Grid, firsts: list[str]) -> int | None:
@@ -65,10 +70,11 @@ def _could_be_values(header: list[str], square: Square) -> bool:
     is_heading = not is_value(corner) and not re.search(r"[\d!]", corner)  # unlike #REF!
     if is_heading or not all(map(is_value, names)) or any(blank_triangles(square.values)):
         return False
+    has_diagonal = square.given.diagonal().any()
     if all(map(str.isdecimal, names)):
         is_zero_padded = any(name != str(int(name)) for name in names)
-        return not (square.has_diagonal or is_zero_padded or _has_fractions(square.values))
-    if not square.has_diagonal:
+        return not (has_diagonal or is_zero_padded or _has_fractions(square.values))
+    if not has_diagonal:
         return True
     # Depths or doses come sorted, and sample numbers such as 10317.01 are off the values' scale.
     numbers = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
@@ -102,16 +108,16 @@ def _read_row_labelled(grid: Grid, start: int) -> Square:
     if _has_header(grid, start, len(grid) - start):
         return read_labelled(grid, start - 1)
     if grid.filled[start:].max() > len(grid) - start + 1:
-        raise _not_square(grid, start)
+        raise not_square(grid, start)
     if start and grid.filled[start - 1] == 1 and grid.filled[start] <= 2:
         # One cell above a lower triangle: its first item, unless it has a diagonal already.
-        square = _read_rows(grid, start)
+        square = read_body(grid, start, 1, grid.labels(start))
         if has_self_values(square.values):
             return square
         if _has_header(grid, start - 1, len(grid) - start + 1):
             return read_labelled(grid, start - 2)
         start -= 1
-    square = _read_rows(grid, start)
+    square = read_body(grid, start, 1, grid.labels(start))
     if any(blank_triangles(square.values)) and not has_self_values(square.values):
         raise ValueError(
             f"{grid.place(start)}: this triangle's edge does not look like a diagonal, "
@@ -120,58 +126,49 @@ def _read_row_labelled(grid: Grid, start: int) -> Square:
     return square
 
 
-def _read_rows(grid: Grid, start: int) -> Square:
-    """Read rows that start with their labels, under no header."""
-    rows = range(start, len(grid))
-    labels = grid.column(0, start).to_pylist()
-    check_labels(labels, [grid.place(row) for row in rows])
-    return read_body(grid, start, 1, labels)
-
-
-def _read_numbers(grid: Grid, start: int) -> Square:
+def _read_numbers(grid: Grid, start: int, is_triangle: bool) -> Square:
     """Read a table whose rows start with numbers, which may still be labels."""
     height, width = len(grid) - start, int(grid.filled[start:].max())
     if height == width - 1 and _has_header(grid, start, height):
         return read_labelled(grid, start - 1)
     if height == width - 1 and grid.text(start)[0].isdecimal():
-        square = _read_rows(grid, start)
+        square = read_body(grid, start, 1, grid.labels(start))
     elif height == width + 1 and all(map(str.isdecimal, grid.text(start))):
         square = _with_header(grid, start, read_body(grid, start + 1, 0, numbered(width)))
     elif abs(height - width) <= 1 and grid.widths[start:].max() >= height:
-        return _read_bare_rows(grid, start)
+        return _read_bare_rows(grid, start, is_triangle)
     else:
-        raise _not_square(grid, start)
+        raise not_square(grid, start)
     # Only the shape said that those numbers are labels, and a lost row would say the same.
-    is_triangle = any(blank_triangles(square.values))
-    if not looks_pairwise(square.values) or (is_triangle and not counts_up(square.labels)):
-        raise _not_square(grid, start)
+    is_half = any(blank_triangles(square.values))
+    if not looks_pairwise(square.values) or (is_half and not counts_up(square.labels)):
+        raise not_square(grid, start)
     return square
 
 
-def _read_bare_rows(grid: Grid, start: int) -> Square:
+def _read_bare_rows(grid: Grid, start: int, is_triangle: bool) -> Square:
     """Read rows of values alone, under a header or not."""
-    given = read_body(grid, start, 0, numbered(len(grid) - start))
-    square = _restore_diagonal(given)
+    square = read_body(grid, start, 0, numbered(len(grid) - start))
+    values, has_diagonal = square.values, has_self_values(square.values)
+    if any(blank_triangles(values)) and not has_diagonal:
+        square = _with_diagonal(square)
     if _has_header(grid, start, len(square.labels)):
         return _with_header(grid, start - 1, square)
-    if len(grid) - start < _FEWEST_BARE_ROWS and np.isnan(given.values).any():
+    is_doubtful = len(values) < _FEWEST_BARE_ROWS and np.isnan(values).any()
+    for edge in () if has_diagonal else (grid.text(start), grid.column(0, start).to_pylist()):
+        is_numbering = len(set(edge)) == len(edge) > 1 and all(map(str.isdecimal, edge))
+        is_doubtful |= is_numbering and (counts_up(edge) or _has_fractions(values))
+    if is_doubtful and not is_triangle:
         raise _labels_or_values(grid, start)
-    if not has_self_values(given.values):
-        for edge in (grid.text(start), grid.column(0, start).to_pylist()):
-            is_numbering = len(set(edge)) == len(edge) > 1 and all(map(str.isdecimal, edge))
-            if is_numbering and (counts_up(edge) or _has_fractions(given.values)):
-                raise _labels_or_values(grid, start)
     return square
 
 
-def _restore_diagonal(square: Square) -> Square:
+def _with_diagonal(square: Square) -> Square:
     """Give a triangle that was written without its diagonal the item it lacks."""
-    is_lower, is_upper = blank_triangles(square.values)
-    if not (is_lower or is_upper) or has_self_values(square.values):
-        return square
-    values = unknown(len(square.labels) + 1)
-    values[1:, :-1] = square.values if is_lower else square.values.T
-    return Square(values, numbered(len(values)), has_diagonal=False)
+    whole = unknown(numbered(len(square.labels) + 1))
+    part = np.s_[1:, :-1] if blank_triangles(square.values)[0] else np.s_[:-1, 1:]
+    whole.values[part], whole.given[part] = square.values, square.given
+    return whole
 
 
 def _with_header(grid: Grid, header: int, square: Square) -> Square:
@@ -181,20 +178,11 @@ def _with_header(grid: Grid, header: int, square: Square) -> Square:
             f"{grid.place(header)}: the header has {len(names)} names, but the table has "
             f"{len(square.labels)} items; start the line with # if it is a title"
         )
-    check_labels(names, [grid.place(header, column) for column in range(len(names))])
-    return square._replace(labels=names)
+    return square._replace(labels=checked(names))
 
 
 def _labels_or_values(grid: Grid, row: int) -> ValueError:
     return ValueError(
-        f"{grid.place(row)}: the first row or column could be labels or values; label both, with "
-        "a word such as id in the first cell, or write a full matrix that starts with 0"
-    )
-
-
-def _not_square(grid: Grid, start: int) -> ValueError:
-    widest = start + int(grid.filled[start:].argmax())
-    return ValueError(
-        f"{grid.place(widest)}: {len(grid) - start} rows of up to {grid.filled[widest]} cells "
-        "are neither a square matrix nor three columns in the order item, item, value"
+        f"{grid.place(row)}: the first row or column could be labels or values. If labels, put "
+        "them on both sides, with id in the first cell; if values, set labels to the items' names"
     )

@@ -1,14 +1,14 @@
 """Cells to float64: missing values, decimal marks and thousands separators."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_WORDS = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "None", "null", "-", "?", ".")
+_WORDS = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "None", "null", "n/c", "-", "?", ".")
 MISSING = frozenset(case(word) for word in _WORDS for case in (str, str.lower, str.upper))
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _ANY_STYLE = re.compile(
@@ -58,7 +58,7 @@ class NumberStyle:
                 return pc.cast(cells, pa.float64()).to_numpy()
             except pa.ArrowInvalid:
                 pass  # Not all plain numbers: look closer.
-        missing = pc.is_in(cells, pa.array(MISSING))
+        missing = pc.is_in(cells, pa.array(list(MISSING)))
         text = pc.if_else(missing, "nan", cells)
         decimal = self.decimal or self._infer_decimal(text, place)
         thousands = "," if decimal == "." else "."
@@ -86,6 +86,18 @@ class NumberStyle:
             else "is not a number; leave a missing value blank or write NA"
         )
         raise ValueError(f"{place(bad)}: {cell!r} {cause}")
+
+    def parse_rows(
+        self, rows: Sequence[pa.StringArray], place: Callable[[int, int], str]
+    ) -> list[np.ndarray]:
+        """The same for several runs of cells, which share one decimal mark."""
+        starts = np.cumsum([0, *map(len, rows)])
+
+        def place_of(cell: int) -> str:
+            run = int(np.searchsorted(starts, cell, "right")) - 1
+            return place(run, cell - starts[run])
+
+        return np.split(self.parse(pa.chunked_array(rows, pa.string()), place_of), starts[1:-1])
 
     def _infer_decimal(self, text: pa.ChunkedArray, place: Callable[[int], str]) -> str:
         """The usual mark if the file has it; else the other, once a cell rules out thousands."""

@@ -1,131 +1,111 @@
 """Long form: one pair a row, as item, item, value."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from jax_ordinal.io._columns import Columns, find_columns, not_square, number_items, top_row
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
+from jax_ordinal.io._labels import counts_up, numbered
 from jax_ordinal.io._numbers import is_number, is_value
-from jax_ordinal.io._square import Square, counts_up, looks_pairwise, numbered, unknown
+from jax_ordinal.io._square import Square, from_pairs, looks_pairwise
 
 _WIDTH = 3
 
 
-def find_pairs(grid: Grid) -> int | None:
-    """The column where the pairs start, or None if the rows do not list pairs."""
+def find_pairs(grid: Grid) -> range | None:
+    """The columns of a list of pairs that has no others, or None if the rows list no pairs."""
     tail = range(max(len(grid) - HEAD_ROWS, 0), len(grid))
-    if grid.filled[-2:].min() > _WIDTH + 1:
-        return None
     # Two cells past the width are enough to tell that a row is too wide.
     rows = [grid.cells(row)[: min(grid.filled[row], _WIDTH + 2)].to_pylist() for row in tail]
     rows = [row for row in rows if any(map(is_number, row[1:]))]
     # R and pandas number their rows unless told not to.
+    header = [cell for cell in grid.text(0) if cell]
     counted = [row for row in rows if len(row) == _WIDTH + 1 and row[0].isdecimal()]
-    if 2 * len(counted) > len(rows) and _has_row_numbers(grid, counted):
-        return 1
-    triples = [row for row in rows if len(row) == _WIDTH and all(row) and is_number(row[-1])]
-    if 2 * len(triples) <= len(rows):
-        return None
-    if not is_value(triples[-1][1]):
-        return 0
-    if len(triples) == _WIDTH + 1 and counts_up(triples[0]) and _is_matrix(triples[1:], grid):
-        return None  # under a header of numbers
-    if len(triples) == _WIDTH and all(a.isdecimal() and b.isdecimal() for a, b, _ in triples):
-        return 0 if _three_are_pairs(triples, grid) else None
-    return 0 if len(triples) > _WIDTH else None
-
-
-def _has_row_numbers(grid: Grid, rows: list[list[str]]) -> bool:
-    """Whether four columns are too long or too wordy for a matrix, under a header of three."""
-    header = grid.text(0)
-    if len(header) == _WIDTH + 1 and not header[0]:
-        del header[0]
     is_named = len(header) == _WIDTH and not any(map(is_value, header))
-    return is_named and (len(rows) > _WIDTH + 1 or not is_value(rows[-1][1]))
+    is_counted = is_named and 2 * len(counted) > len(rows)
+    if is_counted and (len(counted) > _WIDTH + 1 or not is_value(counted[-1][1])):
+        return range(1, _WIDTH + 1)
+    triples = [row for row in rows if len(row) == _WIDTH and all(row) and is_number(row[-1])]
+    if 2 * len(triples) > len(rows):
+        return range(_WIDTH) if _are_pairs(triples, grid) else None
+    if rows and not any(all(map(is_value, row[1:])) for row in rows):
+        raise not_square(grid, top_row(grid))
+    return None
 
 
-def _is_matrix(rows: list[list[str]], grid: Grid) -> bool:
-    """Whether the file's last three rows of three would make a pairwise matrix."""
-    cells = pa.chunked_array(rows)
-    values = grid.style.parse(cells, lambda cell: grid.place(cell // _WIDTH - _WIDTH))
-    return looks_pairwise(values.reshape(_WIDTH, _WIDTH))
-
-
-def _three_are_pairs(rows: list[list[str]], grid: Grid) -> bool:
-    """Tell three pairs of numbered items from a 3 x 3 matrix."""
+def _are_pairs(rows: list[list[str]], grid: Grid) -> bool:
+    """Tell rows of three cells from a matrix of two or three items."""
+    if not is_value(rows[-1][1]) or len(rows) > _WIDTH + 1:
+        return True
+    if len(rows) < _WIDTH or not all(
+        cell.isdecimal() for row in rows[:-_WIDTH] for cell in row[:2]
+    ):
+        return len(rows) > _WIDTH
+    cells = [grid.cells(row)[:_WIDTH] for row in range(len(grid) - _WIDTH, len(grid))]
+    is_matrix = all(map(is_value, (row[0] for row in rows))) and looks_pairwise(
+        np.array(grid.style.parse_rows(cells, lambda i, _: grid.place(i - _WIDTH)))
+    )
+    if len(rows) > _WIDTH:
+        return not (is_matrix and counts_up(rows[0]))  # a matrix under a header of numbers
+    if not all(a.isdecimal() and b.isdecimal() for a, b, _ in rows):
+        return False
     pairs = {frozenset(row[:2]) for row in rows if row[0] != row[1]}
-    are_pairs = len(pairs) == len(frozenset().union(*pairs)) == _WIDTH
-    if are_pairs == _is_matrix(rows, grid):
+    if (len(pairs) == len(frozenset().union(*pairs)) == _WIDTH) == is_matrix:
         raise ValueError(
             f"{grid.place(-_WIDTH)}: these rows could be a 3 x 3 matrix or three pairs; "
-            "label the matrix's rows and columns, or name the items with letters"
+            "label the matrix's rows and columns, or set columns to 0, 1, 2"
         )
-    return are_pairs
+    return not is_matrix
 
 
-def read_pairs(grid: Grid, column: int) -> Square:
-    """Read the pairs that start at `column`. Items keep their order of first appearance."""
-    start = _first_pair(grid, column)
-    end = column + _WIDTH
-    misfits = start + np.flatnonzero((grid.widths[start:] < end) | (grid.filled[start:] > end))
-    if misfits.size:
+def read_pairs(grid: Grid, columns: Columns, is_guess: bool) -> Square:
+    """Read item, item and value from these columns. If they are a guess, no more may follow."""
+    header, places = find_columns(grid, columns)
+    start, end = _first_pair(grid, places) if header is None else header + 1, max(places) + 1
+    misfits = (grid.widths[start:] < end) | (is_guess & (grid.filled[start:] > end))
+    if misfits.any():
+        row = start + int(misfits.argmax())
         raise ValueError(
-            f"{grid.place(misfits[0])}: expected item, item, value, "
-            f"but found {grid.filled[misfits[0]] - column} cells"
+            f"{grid.place(row)}: expected item, item, value, but found {grid.filled[row]} cells"
         )
-    first, second, cells = (grid.column(each, start) for each in range(column, end))
-    numbers = grid.style.parse(cells, lambda row: grid.place(start + row, end - 1))
-    labels, items = _number_items(first, second)
-    if "" in labels:
-        row = np.flatnonzero((items == labels.index("")).any(axis=1))[0]
-        raise ValueError(f"{grid.place(start + row)}: an item's label is blank")
-    if start and len(above := grid.text(start - 1)[column:]) > 1 and {*above[:2]} & {*labels}:
+    cells = grid.column(places[2], start)
+    numbers = grid.style.parse(cells, lambda row: grid.place(start + row, places[2]))
+    labels, items = number_items(grid, start, places[:2])
+    if start and header is None and {*(above := _pair(grid, start - 1, places))[:2]} & {*labels}:
         raise ValueError(f"{grid.place(start - 1)}: {above} names an item but has no valid value")
-    if len(labels) > len(numbers) + 1:
-        raise ValueError(
-            f"{grid.place(start)}: read as item, item, value, these {len(numbers)} rows name "
-            f"{len(labels)} items, too many to connect; are they coordinates, not distances?"
-        )
-
-    values = unknown(len(labels))
+    if len(labels) > len(numbers) + 1 and is_guess:
+        raise not_square(grid, start)
     a, b = items.T
-    given = ~np.isnan(numbers)
-    values[a[given], b[given]] = numbers[given]
-    clashes = np.flatnonzero(given & (values[a, b] != numbers))
-    if clashes.size:
-        row = clashes[0]
-        repeats = given & (a == a[row]) & (b == b[row]) & (numbers != numbers[row])
+    square = from_pairs(labels, a, b, numbers)
+    if (clashes := ~np.isnan(numbers) & (square.values[a, b] != numbers)).any():
+        row = int(clashes.argmax())
+        repeats = ~np.isnan(numbers) & (a == a[row]) & (b == b[row]) & (numbers != numbers[row])
         raise ValueError(
             f"{grid.place(start + repeats.argmax())}: the pair {labels[a[row]]!r}, "
-            f"{labels[b[row]]!r} has another value on {grid.place(start + row)}; keep one"
+            f"{labels[b[row]]!r} has another value on {grid.place(start + row)}; keep one. "
+            "For items by features, use read_table"
         )
-    return Square(np.where(np.isnan(values), values.T, values), labels, bool((a == b).any()))
+    return square
 
 
-def _first_pair(grid: Grid, column: int) -> int:
+def _pair(grid: Grid, row: int, places: list[int]) -> list[str]:
+    """A row's item, item and value, or nothing if it lacks an item."""
+    cells = grid.text(row)
+    pair = [cells[place] if place < len(cells) else "" for place in places]
+    return pair if all(pair[:2]) else []
+
+
+def _first_pair(grid: Grid, places: list[int]) -> int:
     """The row after any title and header."""
-    for row in range(min(len(grid), HEAD_ROWS)):
-        cells = grid.cells(row)[column : column + _WIDTH].to_pylist()
-        if len(cells) == _WIDTH and all(cells[:2]) and is_number(cells[-1]):
-            break
-    else:
-        raise ValueError(f"there is no item, item, value in the first {HEAD_ROWS} rows")
-    if row == 0 and cells == numbered(_WIDTH) and not is_number(grid.text(-1)[column]):
+    pairs = [_pair(grid, row, places) for row in range(min(len(grid), 2 * HEAD_ROWS))]
+    row = next((row for row, pair in enumerate(pairs) if pair and is_number(pair[2])), None)
+    if row is None:
+        raise ValueError(f"{grid.place(0)}: column {places[2]} holds no numbers, counting from 0")
+    if grid.text(0) == numbered(grid.filled[0]) and pairs[-1] and not is_number(pairs[-1][0]):
         return 1  # pandas' default header
     # Pairs with a missing value may come first; a title padded with blank cells is not one.
-    names = {
-        name for each in range(row, min(len(grid), row + HEAD_ROWS)) for name in grid.text(each)
-    }
-    while row and len(above := grid.cells(row - 1)[column:].to_pylist()) >= _WIDTH:
-        if not (all(above[:2]) and is_value(above[2]) and (above[2] or names & {*above[:2]})):
+    names = {name for pair in pairs[row:] for name in pair}
+    while row and (above := pairs[row - 1]) and is_value(above[2]):
+        if not (above[2] or names & {*above[:2]}):
             break
         row -= 1
     return row
-
-
-def _number_items(first: pa.ChunkedArray, second: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
-    """The labels by first appearance, and each row's two indices into them."""
-    names = pc.unique(pa.chunked_array(first.chunks + second.chunks))
-    codes = np.column_stack([pc.index_in(side, names).to_numpy() for side in (first, second)])
-    order = pc.unique(codes.ravel()).to_numpy()
-    return names.take(order).to_pylist(), np.argsort(order)[codes]

@@ -1,35 +1,50 @@
-"""From a path to a labelled square table."""
+"""From a path to a labelled square table, by the reader that the file's signature calls for."""
 
-import csv
-from itertools import islice
+import re
 from os import PathLike
-from pathlib import Path
+from typing import IO, Literal
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
-from jax_ordinal.io._delimited import find_delimiter, read_grid
-from jax_ordinal.io._grid import HEAD_ROWS, Grid
-from jax_ordinal.io._labels import check_labels, unescape
+from jax_ordinal.io._arrays import read_array, read_sparse
+from jax_ordinal.io._columns import Columns
+from jax_ordinal.io._delimited import find_delimiter, first_lines, read_grid
+from jax_ordinal.io._grid import Grid
+from jax_ordinal.io._labels import Labels, read_labels, relabelled
 from jax_ordinal.io._matrix import read_matrix
+from jax_ordinal.io._mega import read_mega
+from jax_ordinal.io._nexus import read_nexus
 from jax_ordinal.io._numbers import NumberStyle
 from jax_ordinal.io._pairs import find_pairs, read_pairs
 from jax_ordinal.io._phylip import find_count, read_phylip
-from jax_ordinal.io._square import Square, check_size, complete, numbered
+from jax_ordinal.io._source import as_text, head_of, opened
+from jax_ordinal.io._square import Square, complete
 from jax_ordinal.io._workbook import read_sheet
 
 
 def read(
-    path: str | PathLike[str], *, decimal: str | None = None, sheet: str | None = None
+    path: str | PathLike[str],
+    *,
+    columns: Columns | None = None,
+    labels: Labels | None = None,
+    triangle: Literal["lower", "upper"] | None = None,
+    absent: float = np.nan,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    r"""Read pairwise values from a table, a PHYLIP file, a list of pairs or an array.
+    """Read pairwise values: a table, a list of pairs, PHYLIP, MEGA, Nexus, QIIME 2 or an array.
 
     A blank triangle is mirrored; other blanks and NA cells are missing. Asymmetry is kept.
 
     Args:
-        path: An .xlsx or .npy file, or UTF-8 text under any other name.
+        path: The file, which may be compressed or a pipe, or "-" for standard input.
+        columns: The item, item and value of a list of pairs, by name or by position from 0.
+        labels: A list or a file of labels, for items that have none or are numbered in order.
+        triangle: The half of a matrix to read, if the other holds something else.
+        absent: The value of a pair that is blank or not listed. NA stays missing.
         decimal: The decimal mark, "." or ","; the other may then separate thousands.
-            Needed only where the file leaves it open, as with 1,234.
         sheet: The name of a workbook's sheet. Needed only if several hold numbers.
 
     Returns:
@@ -38,62 +53,58 @@ def read(
 
     Raises:
         ValueError: The file is malformed or ambiguous. The message gives the line and the cause.
-
-    Example:
-        >>> import pathlib, tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     path = pathlib.Path(folder, "pairs.csv")
-        ...     _ = path.write_text("from,to,km\nOslo,Rome,2008\nOslo,Bern,1456\nRome,Bern,689\n")
-        ...     read(path)
-                Oslo    Rome    Bern
-        Oslo     0.0  2008.0  1456.0
-        Rome  2008.0     0.0   689.0
-        Bern  1456.0   689.0     0.0
     """
-    path = Path(path)
+    if triangle not in (None, "lower", "upper"):
+        raise ValueError(f"triangle must be 'lower' or 'upper', not {triangle!r}")
+    if columns is not None and (isinstance(columns, str) or len(columns) != 3):
+        raise ValueError(f"set columns to three, for item, item and value, not {columns!r}")
+    names = None if labels is None else read_labels(labels)
+    with opened(path) as file:
+        found = _parse(file, decimal, sheet, columns is not None)
+        if isinstance(found, Grid):
+            found = _read_layout(found, columns, len(names) if names else None, bool(triangle))
+        elif columns is not None:
+            raise ValueError("this file is a matrix, so it has no columns to choose")
+        names, values = relabelled(found.labels, names), complete(found, triangle, absent)
+    return pd.DataFrame(values, index=names, columns=names, copy=False)
+
+
+def _parse(
+    file: IO[bytes], decimal: str | None, sheet: str | None, is_table: bool
+) -> Grid | Square:
+    """The matrix of a format that has a signature, or else the file's cells."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    try:
-        square = _read_square(path, decimal, sheet)
-        labels = [unescape(label) for label in square.labels]
-        check_labels(labels, [f"item {item + 1}" for item in range(len(labels))])
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: not UTF-8 text; save it as CSV UTF-8 or as .xlsx") from None
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
-    return pd.DataFrame(complete(square), index=labels, columns=labels, copy=False)
-
-
-def _read_square(path: Path, decimal: str | None, sheet: str | None) -> Square:
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        return _read_layout(read_sheet(path, sheet, decimal))
+    head, style = head_of(file), NumberStyle(decimal)
+    is_archive = head.startswith(b"PK\3\4")
+    if is_archive and "format.npy" not in ZipFile(file).namelist():
+        return read_sheet(file, sheet, decimal)
     if sheet is not None:
         raise ValueError("sheet applies only to .xlsx workbooks")
-    if suffix == ".npy":
-        return _read_array(path)
-    with path.open(encoding="utf-8-sig") as file:
-        head = list(islice((line for line in file if not line.isspace()), HEAD_ROWS))
+    if is_archive or head.startswith(b"\x93NUMPY"):
         file.seek(0)
-        delimiter = find_delimiter(head)
-        if delimiter.isspace() and (count := find_count(head)) is not None:
-            return read_phylip(file, count, NumberStyle(decimal))
-        return _read_layout(read_grid(file, delimiter, decimal))
+        return read_sparse(file) if is_archive else read_array(file)
+    text = as_text(file)
+    if named := re.match(rb"(?i)\s*#(?:(mega)|nexus)\s", head):
+        return (read_mega if named[1] else read_nexus)(text.read(), style)
+    if head.startswith(b"%%MatrixMarket"):  # its line of sizes would pass for a pair
+        raise ValueError("this is a Matrix Market file; convert it with scipy.sparse.save_npz")
+    delimiter = find_delimiter(lines := first_lines(text))
+    if delimiter.isspace() and not is_table and (count := find_count(lines)) is not None:
+        return read_phylip(text, count, style)
+    return read_grid(text, delimiter, decimal)
 
 
-def _read_layout(grid: Grid) -> Square:
-    column = find_pairs(grid)
-    square = read_matrix(grid) if column is None else read_pairs(grid, column)
+def read_cells(file: IO[bytes], decimal: str | None, sheet: str | None) -> Grid:
+    if isinstance(found := _parse(file, decimal, sheet, is_table=True), Square):
+        raise ValueError("this is a matrix of pairs, not a table; save the table as CSV or .xlsx")
+    return found
+
+
+def _read_layout(grid: Grid, columns: Columns | None, n: int | None, is_triangle: bool) -> Square:
+    if pairs := columns if columns is not None or is_triangle else find_pairs(grid):
+        return read_pairs(grid, pairs, is_guess=columns is None)
+    square = read_matrix(grid, n, is_triangle)
     if len(square.labels) == 1 and square.values[0, 0] != 0:
         raise ValueError(f"{grid.place(-1)}: found only one item; label both rows and columns")
     return square
-
-
-def _read_array(path: Path) -> Square:
-    array = np.lib.format.open_memmap(path, mode="r")  # checked before it is loaded; no pickles
-    if array.ndim != 2 or len(array) != array.shape[1] or array.dtype.kind not in "biuf":
-        raise ValueError(
-            f"expected a square array of real numbers, but found {array.dtype} {array.shape}"
-        )
-    check_size(len(array))
-    return Square(np.array(array, np.float64), numbered(len(array)), has_diagonal=True)

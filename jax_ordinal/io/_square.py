@@ -5,18 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jax_ordinal.io._numbers import NumberStyle
 
 MAX_ITEMS = 30_000  # 7 GB as float64; a short list of pairs could otherwise ask for far more
 
+# The columns that row i of n lists.
+SHAPES: dict[str, Callable[[int, int], range]] = {
+    "square": lambda i, n: range(n),
+    "lower triangle": lambda i, n: range(i),
+    "upper triangle": lambda i, n: range(i + 1, n),
+    "lower triangle with diagonal": lambda i, n: range(i + 1),
+    "upper triangle with diagonal": lambda i, n: range(i, n),
+}
+
 
 class Square(NamedTuple):
-    """Values as the file gives them: NaN wherever it gives none."""
+    """Values as the file gives them. Where `given` is false it says nothing, not even NA."""
 
     values: np.ndarray
+    given: np.ndarray
     labels: list[str]
-    has_diagonal: bool
 
 
 def check_size(n: int) -> None:
@@ -24,21 +34,9 @@ def check_size(n: int) -> None:
         raise ValueError(f"there are {n:,} items, and the limit is {MAX_ITEMS:,}")
 
 
-def unknown(n: int) -> np.ndarray:
-    """A matrix of n items with every value missing."""
-    check_size(n)
-    return np.full((n, n), np.nan)
-
-
-def numbered(n: int) -> list[str]:
-    """Labels for items that have none."""
-    return [str(item) for item in range(n)]
-
-
-def counts_up(cells: list[str]) -> bool:
-    """Whether the cells number some items, from 0 or from 1."""
-    numbers = numbered(len(cells) + 1)
-    return cells in (numbers[:-1], numbers[1:])
+def unknown(labels: list[str]) -> Square:
+    check_size(n := len(labels))
+    return Square(np.full((n, n), np.nan), np.zeros((n, n), bool), labels)
 
 
 def assemble(
@@ -49,19 +47,31 @@ def assemble(
     place: Callable[[int, int], str],
 ) -> Square:
     """Parse runs of cells and lay each along a row of the matrix, from its corner."""
-    values = unknown(len(labels))
-    starts = np.cumsum([0, *map(len, rows)])
+    square = unknown(labels)
+    for cells, numbers, (i, j) in zip(rows, style.parse_rows(rows, place), corners, strict=True):
+        square.values[i, j : j + len(cells)] = numbers
+        square.given[i, j : j + len(cells)] = pc.binary_length(cells).to_numpy()
+    return square
 
-    def place_of(cell: int) -> str:
-        run = int(np.searchsorted(starts, cell, "right")) - 1
-        return place(run, cell - starts[run])
 
-    numbers = style.parse(pa.chunked_array(rows, pa.string()), place_of)
-    has_diagonal = False
-    for cells, (i, j), start in zip(rows, corners, starts, strict=False):
-        values[i, j : j + len(cells)] = numbers[start : start + len(cells)]
-        has_diagonal = has_diagonal or (0 <= i - j < len(cells) and cells[i - j].as_py() != "")
-    return Square(values, labels, has_diagonal)
+def from_words(labels: list[str], words: list[str], shape: str, style: NumberStyle) -> Square:
+    """Lay out values that run on from row to row."""
+    spans = [SHAPES[shape](i, len(labels)) for i in range(len(labels))]
+    starts, cells = np.cumsum([0, *map(len, spans)]), pa.array(words, pa.string())
+    if len(words) != starts[-1] or not labels:
+        raise ValueError(f"{len(words)} values do not make a {shape} of {len(labels)} items")
+    rows = [cells.slice(start, len(span)) for start, span in zip(starts, spans, strict=False)]
+    corners = [(i, span.start) for i, span in enumerate(spans)]
+    return assemble(labels, rows, corners, style, lambda i, j: f"row {labels[i]!r}, value {j + 1}")
+
+
+def from_pairs(labels: list[str], a: np.ndarray, b: np.ndarray, numbers: np.ndarray) -> Square:
+    """Lay out listed pairs. One that is listed in one direction holds in both."""
+    square, known = unknown(labels), ~np.isnan(numbers)
+    square.given[a, b] = True
+    for rows, columns in ((b, a), (a, b)):
+        square.values[rows[known], columns[known]] = numbers[known]
+    return square
 
 
 def blank_triangles(values: np.ndarray) -> tuple[bool, bool]:
@@ -85,12 +95,19 @@ def looks_pairwise(values: np.ndarray) -> bool:
     return has_self_values(values) or np.allclose(values, values.T, equal_nan=True)
 
 
-def complete(square: Square) -> np.ndarray:
-    """Mirror a triangle into a blank one, and put 0 on an absent diagonal."""
-    values = square.values
+def complete(square: Square, triangle: str | None, absent: float) -> np.ndarray:
+    """Mirror the chosen or the only triangle, and fill in what the file leaves out."""
+    values, given, _ = square
+    if triangle:
+        if blank_triangles(values)[triangle == "lower"]:
+            raise ValueError(f"the {triangle} triangle holds no values")
+        keep = np.tri(len(values), dtype=bool)
+        keep = keep if triangle == "lower" else keep.T
+        values, given = np.where(keep, values, np.nan), given & keep
     if any(blank_triangles(values)):
         values = np.fmax(values, values.T)
-    # Beside negative values 0 would not be an end of the scale.
-    if not square.has_diagonal and not (values < 0).any():
-        np.fill_diagonal(values, 0)
+    if not np.isnan(absent):
+        values[~(given | given.T)] = absent
+    if not given.diagonal().any():  # Beside negative values 0 would not be an end of the scale.
+        np.fill_diagonal(values, np.nan if (values < 0).any() else 0)
     return values

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from jax_ordinal._atomic import replacing
-from jax_ordinal.io._labels import check_labels, escape
+from jax_ordinal.io._labels import checked, escape, numbered
 from jax_ordinal.io._numbers import is_value
 from jax_ordinal.io._phylip import NAME_WIDTH
 
@@ -24,7 +24,7 @@ _SUFFIXES = {
 }
 _DELIMITERS = {"csv": ",", "tsv": "\t", "phylip": " "}
 # scikit-bio reads TSV without unquoting, so quotes are kept for labels that need them.
-_NEEDS_QUOTES = {"csv": re.compile(r'[,;"\t\n]'), "tsv": re.compile(r'^["#]|[\t\n]')}
+_NEEDS_QUOTES = {"csv": re.compile(r'[,;"\t\n]'), "tsv": re.compile(r'^"|[\t\n]')}
 _BLOCK_VALUES = 1 << 16
 
 
@@ -56,7 +56,7 @@ def write(
     Args:
         table: A DataFrame with the same labels on both axes, or a square array.
         path: The file to create or replace.
-        format: "csv", "tsv", "phylip" or "npy" (values only). By default the suffix decides.
+        format: "csv", "tsv", "phylip" or "npy". By default the suffix decides.
         labels: An array's labels. By default "0", "1" and so on.
 
     Example:
@@ -91,7 +91,7 @@ def write_coordinates(
     Args:
         table: A DataFrame or a two-dimensional array.
         path: The file to create or replace.
-        format: "csv", "tsv" or "npy" (values only). By default the suffix decides.
+        format: "csv", "tsv" or "npy". By default the suffix decides.
         labels: The labels of an array's rows. By default "0", "1" and so on.
 
     Example:
@@ -135,14 +135,21 @@ def _unpack(
 
 def _as_text(labels: Iterable[object], side: str) -> list[str]:
     text = [str(label).strip() for label in labels]
-    check_labels(text, [f"{side} {index}" for index in range(len(text))])
-    return text
+    return checked(text, [f"{side} {index}" for index in range(len(text))])
+
+
+def labels_path(path: Path) -> Path:
+    """Where the labels of an .npy file go. sourmash names them so too."""
+    return path.with_name(f"{path.name}.labels.txt")
 
 
 def _save(path: Path, format: str, values: np.ndarray, rows: list[str], columns: list[str]) -> None:
     with replacing(path) as file:
         if format == "npy":
             np.save(file, values)
+            if rows != numbered(len(rows)) or labels_path(path).exists():
+                with replacing(labels_path(path)) as side:
+                    side.writelines(f"{_cell(label, 'tsv')}\n".encode() for label in rows)
             return
         delimiter = _DELIMITERS[format]
         if format == "phylip":
