@@ -3,20 +3,29 @@ import json
 import os
 import subprocess
 import sys
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import jax_ordinal as jo
-from jax_ordinal.cli import _demo, _startup, main
+from jax_ordinal.cli import _cities, _demo, _startup, main
 
 N = 100
 NAMES = ["007", "NA", "=A1", "$x^$", "é b", *(f"s{item}" for item in range(5, N))]
 TRUTH = 1000 * squareform(pdist(np.random.default_rng(0).random((N, 2))))
 TABLE = pd.DataFrame(TRUTH**2, NAMES, NAMES)
+# Tests of the plumbing use the method that compiles fastest.
+QUICKLY = "--method midpoints"
+# At N items, the demo shares what the other tests have compiled.
+FEWER_CITIES = (
+    "from jax_ordinal.cli import _cities as c; whole = c.cities();"
+    f"c.cities = lambda: c.Cities(*(part[::4][:{N}] for part in whole))"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -35,12 +44,16 @@ def run(capsys):
     return run
 
 
-def in_a_new_process(line, without=()):
+def in_a_new_process(line, without=(), first="pass"):
     script = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({without!r}));"
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({without!r})); {first};"
         "runpy.run_module('jax_ordinal', run_name='__main__')"
     )
-    environment = {**os.environ, "PYTHONPATH": str(Path(jo.__file__).parents[1])}
+    environment = {
+        **os.environ,
+        "PYTHONPATH": str(Path(jo.__file__).parents[1]),
+        "JAX_NUM_CPU_DEVICES": str(jax.config.jax_num_cpu_devices),  # or the cache would miss
+    }
     command = [sys.executable, "-c", script, *line.split()]
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
 
@@ -85,9 +98,66 @@ def test_options_reach_the_estimator(run):
     np.testing.assert_array_equal(np.load("out.npy"), expected)
 
 
+@pytest.fixture
+def handed_on(run, monkeypatch):
+    """The table that a command line gives to `recover`."""
+
+    def table_of(arguments):
+        def stop(table, **_):
+            tables.append(table)
+            raise ValueError
+
+        tables = []
+        monkeypatch.setattr(jo, "recover", stop)
+        run(f"recover {arguments} -o out.csv")
+        return tables[0]
+
+    return table_of
+
+
+@pytest.mark.parametrize("columns", ["0,1,3", "0 1 3", "0, 1, 3", "from,to,count"])
+def test_a_wide_list_from_a_pipe(run, handed_on, monkeypatch, columns):
+    text = b"from,to,p,count\n2,3,0.1,7\n1,2,0.3,5\n"
+    Path("wide.csv").write_bytes(text)
+    assert "set --columns to" in run("recover wide.csv -o out.csv")[2]
+    Path("names").write_text("a\nb\nc\n")
+    monkeypatch.setattr(sys, "stdin", TextIOWrapper(BytesIO(text)))
+    table = handed_on(f"- --columns {columns} --labels names --absent 1")
+    assert table.to_dict("list") == {"a": [0, 5, 1], "b": [5, 0, 7], "c": [1, 7, 0]}
+
+
+def test_halves_that_differ_are_told_of_the_triangle(run, handed_on):
+    jo.io.write(TABLE * np.tri(N), "half.csv")
+    assert "--triangle lower" in run(f"recover half.csv -o out.csv {QUICKLY}")[2]
+    pd.testing.assert_frame_equal(handed_on("half.csv --triangle lower"), TABLE)
+
+
+def test_a_table_of_features_needs_a_metric(run, handed_on):
+    Path("species.csv").write_text("site,p,q,r,s\na,4,0,1,0\nb,1,3,,0\nc,0,2,2,6\n")
+    assert "--metric braycurtis" in run("recover species.csv -o out.csv")[2]
+    assert "--absent 0" in run("recover species.csv -o out.csv --metric braycurtis")[2]
+    for metric, row in {"braycurtis": [0, 7 / 9, 13 / 15], "dice": [0, 2 / 4, 3 / 5]}.items():
+        table = handed_on(f"species.csv --metric {metric} --absent 0")
+        assert table.loc["a"].to_dict() == pytest.approx(dict(zip("abc", row, strict=True)))
+
+
+@pytest.mark.parametrize("distance", ["3e38", "2e-38"])
+def test_units_past_the_range_of_floats_are_refused(run, distance):
+    status, _, err = run(f"recover in.csv -o out.csv --known 007 NA {distance} {QUICKLY}")
+    assert status == 1 and "other units" in err and not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("unit", [1e30, 1e-30])
+def test_extreme_units_scale_every_output(run, unit):
+    line = f"recover in.csv -o out.npy --coordinates xy.npy --known 007 NA {unit * TRUTH[0, 1]}"
+    assert run(line)[0] == 0
+    for result in (np.load("out.npy"), squareform(pdist(np.load("xy.npy").astype(float)))):
+        assert np.abs(result / unit - TRUTH).mean() < 0.02 * TRUTH.max()
+
+
 def test_an_unreliable_result_says_why(run):
     jo.io.write(-TABLE, "similar.csv")
-    status, out, err = run("recover similar.csv -o out.csv")
+    status, out, err = run("recover similar.csv -o out.csv --denoise no")
     assert (status, err) == (0, "")
     assert "UNRELIABLE" in out and "--similarity" in out
 
@@ -99,7 +169,7 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
     jo.io.write(TABLE * np.where(np.tri(N), 1, 2), "lopsided.csv")
     Path("broken.csv").write_text(",a,b\na,0,what\nb,1,0\n")
     files = "in.csv broken.csv b/in.csv lopsided.csv b/in.tsv absent.csv"
-    status, out, err = run(f"recover {files} -o out --coordinates out --json")
+    status, out, err = run(f"recover {files} -o out --coordinates out --json {QUICKLY}")
     report = strict_json(out)
     assert status == 1 and "3 of 6 files failed" in err
     causes = {failure["file"]: failure["message"] for failure in report["failures"]}
@@ -107,9 +177,10 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
     assert "No such file" in causes["absent.csv"]
     assert len(list(Path("out").iterdir())) == 2 * len(report["results"]) == 6
     for facts in report["results"]:
+        expected = jo.recover(jo.io.read(facts["file"]), method="midpoints").distances
         result = jo.io.read(facts["written"]["distances"])
         assert list(result.index) == list(jo.io.read(facts["file"]).index)
-        assert np.abs(result.loc[NAMES, NAMES].to_numpy() - TRUTH / TRUTH.max()).mean() < 0.02
+        np.testing.assert_allclose(result, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +199,10 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
         ("-o out.csv --coordinates xy.phy", "write coordinates as"),
         ("-o nowhere/out.csv", "does not exist"),
         ("-o out.csv --known 007 7 5", "--known names '7'"),
+        ("-o out.npy --labels out.npy.labels.txt", "overwrite the input"),
+        ("-o out.csv --metric bray", "common ones are braycurtis"),
+        ("-o out.csv --metric cosine --similarity", "drop --similarity"),
+        ("- - -o out", "only once"),
         ("hard.csv -o out.csv", "name a folder"),
         ("hard.csv -o in.csv/", "not a folder"),
     ],
@@ -173,7 +248,7 @@ def test_the_cache_is_the_users_own_or_private_or_absent(monkeypatch, tmp_path):
 
 
 def test_cities_are_where_they_should_be():
-    places = _demo.cities()
+    places = _cities.cities()
     for name, position in {
         "Paris": (48.86, 2.35),
         "New York": (40.71, -74.01),
@@ -185,14 +260,14 @@ def test_cities_are_where_they_should_be():
 
 
 def test_the_demo_needs_no_optional_package_and_the_default_wins():
-    result = in_a_new_process("demo", without=("pandas", "pyarrow", "matplotlib", "sklearn"))
+    result = in_a_new_process("demo", ("pandas", "pyarrow", "matplotlib", "sklearn"), FEWER_CITIES)
     assert (result.returncode, result.stderr) == (0, "")
     rms = {line.split()[0]: float(line.split()[-1]) for line in result.stdout.splitlines()[-3:]}
     assert 100 * rms["calibrated"] < min(rms["midpoints"], rms["plain"])
 
 
 def test_the_demo_draws_one_method():
-    result = in_a_new_process("demo --method midpoints --plot demo.svg", without=("pandas",))
+    result = in_a_new_process("demo --method midpoints --plot demo.svg", ("pandas",), FEWER_CITIES)
     assert result.returncode == 0
     assert "midpoints" in result.stdout and "calibrated" not in result.stdout
     assert "<svg" in Path("demo.svg").read_text()

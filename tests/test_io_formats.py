@@ -10,6 +10,7 @@ import zipfile
 from io import BytesIO, TextIOWrapper
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.io
 import scipy.sparse
@@ -74,12 +75,16 @@ def with_gap(value=np.nan):
     return values
 
 
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
+
+
 def as_finder_zips(content):
     return zipped({"a/": "", "a/table": content, "__MACOSX/a/._table": "\0"})
 
 
 @pytest.mark.parametrize(
-    "pack", [gzip.compress, bz2.compress, lzma.compress, tarred, as_finder_zips]
+    "pack", [gzip.compress, bz2.compress, lzma.compress, zstd, tarred, as_finder_zips]
 )
 def test_compression_is_found_by_signature(read, pack):
     check(read(pack(TABLE)), VALUES, WORDS)

@@ -16,7 +16,7 @@ NUMBERS = np.arange(8).astype(str)
 FEATURES = pd.DataFrame(RNG.poisson(2, (8, 5)).astype(float), NAMES, list("vwxyz"))
 ANSWERS = np.array([RNG.permutation(8)[:4] for _ in range(40)])
 COUNTS = RNG.integers(1, 9, 40)
-POINTS = RNG.random((8, 2))
+POINTS = RNG.permutation(2.0 ** np.arange(8))[:, None]  # only two are each other's nearest
 NEAREST = np.linalg.norm(POINTS[:, None] - POINTS, axis=-1).argsort(axis=1)[:, :5]
 
 

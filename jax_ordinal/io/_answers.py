@@ -58,13 +58,14 @@ def read_answers(
     return pd.DataFrame(dict(zip((*roles, "count"), (*answers, counts), strict=True)))
 
 
-def _answer_columns(grid: Grid, roles: tuple[str, ...]) -> list[int]:
+def _answer_columns(grid: Grid, roles: tuple[str, ...]) -> Columns:
     """The columns of the items and of any counts, or none if the table leaves them open."""
-    heads = [head.lower() for head in titles(grid, top_row(grid))]
+    heads = titles(grid, top_row(grid))
     places = list(range(not heads[0], len(heads)))  # R and pandas number their rows
     counts = [place for place in places if _HEADS_COUNTS.fullmatch(heads[place])][:1]
-    if {*roles} <= {*heads}:
-        return [*map(heads.index, roles), *counts]
+    spelling = {head.lower(): head for head in heads}
+    if {*roles} <= {*spelling} and roles != _ROLES["quadruplets"]:  # a, b, c, d could be items
+        return [*(spelling[role] for role in roles), *counts]
     if len(places) == len(roles):
         return places
     if len(places) != len(roles) + 1:

@@ -59,6 +59,8 @@ class Grid:
 
     def column(self, column: int, start: int) -> pa.ChunkedArray:
         """One column from row `start` down."""
+        if start == len(self):
+            raise ValueError(f"{self.place(-1)}: no row follows the header")
         if (short := self.widths[start:] <= column).any():
             row = start + int(short.argmax())
             raise ValueError(f"{self.place(row)}: the row ends after {self.widths[row]} cells")

@@ -5,7 +5,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from io import BytesIO, TextIOWrapper
 from lzma import LZMAError
 from os import PathLike, fspath
@@ -13,6 +13,7 @@ from tarfile import TarError
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
+import pyarrow as pa
 from pandas.io.common import get_handle
 
 _MOST_WRAPPINGS = 3
@@ -47,6 +48,7 @@ _FOREIGN = {
 
 
 def head_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
     head = file.read(1024)
     file.seek(0)
     return head.removeprefix(b"\xef\xbb\xbf")
@@ -59,17 +61,14 @@ def as_text(file: IO[bytes]) -> IO[str]:
 @contextmanager
 def opened(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
     """The file, or standard input for "-", out of any compression or archive, and seekable."""
-    head, is_piped = b"", fspath(path) == "-"
-    with ExitStack() as stack:
-        file: IO[bytes] = BytesIO(sys.stdin.buffer.read() if is_piped else b"")
-        file = file if is_piped else stack.enter_context(open(path, "rb"))
+    head = b""
+    with BytesIO(sys.stdin.buffer.read()) if fspath(path) == "-" else open(path, "rb") as outer:
         try:
-            for _ in range(_MOST_WRAPPINGS + 1):
-                file = file if file.seekable() else BytesIO(file.read())
-                if (inner := _unwrapped(file, head := head_of(file))) is None:
-                    break
-                file, head = stack.enter_context(inner), b""
-            file.seek(0)
+            file = outer if outer.seekable() else BytesIO(outer.read())
+            for _ in range(_MOST_WRAPPINGS):
+                if (inner := _unwrapped(file)) is not None:
+                    file = BytesIO(inner)
+            head = head_of(file)
             yield file
         except (ValueError, csv.Error) as error:
             cause = "not UTF-8 text" if isinstance(error, UnicodeDecodeError) else None
@@ -80,13 +79,14 @@ def opened(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
             raise ValueError(f"{path}: the file is damaged or cut short ({error})") from None
 
 
-def _unwrapped(file: IO[bytes], head: bytes) -> IO[bytes] | None:
+def _unwrapped(file: IO[bytes]) -> bytes | None:
     """What a compressed file or an archive holds. Workbooks and sparse arrays stay whole."""
+    head = head_of(file)
     if method := next((v for k, v in _COMPRESSIONS.items() if re.match(k, head)), None):
-        try:
-            return get_handle(file, "rb", compression=method, is_text=False).handle
-        except ImportError:
-            raise ModuleNotFoundError("a .zst file needs: pip install zstandard") from None
+        if method == "zstd":  # pandas would need another package
+            return pa.CompressedInputStream(pa.BufferReader(file.read()), method).read()
+        with get_handle(file, "rb", compression=method, is_text=False) as unpacked:
+            return unpacked.handle.read()
     if not head.startswith(b"PK\3\4"):
         return None
     archive = ZipFile(file)
@@ -99,4 +99,4 @@ def _unwrapped(file: IO[bytes], head: bytes) -> IO[bytes] | None:
             raise ValueError("this QIIME 2 file is not a DistanceMatrix; see qiime diversity beta")
     if len(names) != 1:
         raise ValueError(f"the archive holds {names[:10]}; save the one with the values by itself")
-    return archive.open(names[0])
+    return archive.read(names[0])

@@ -37,8 +37,6 @@ def read_table(
         heads = titles(grid, top)
         is_bare = names is not None and len(names) == len(grid) - top
         start = top + (header is not None or (not is_bare and _is_header(grid, top)))
-        if start == len(grid):
-            raise ValueError(f"{grid.place(top)}: no row follows the header")
         has_side = bool(places) or _has_side(grid, start, heads[0] if start > top else None, names)
         side = places.pop(0) if places else 0
         places = places or list(range(has_side, grid.filled[top:].max()))
