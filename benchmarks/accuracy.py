@@ -109,7 +109,7 @@ def coverage_row(name, sizes, results):
 def noise(options):
     """rms error over all pairs, missing ones included, and the recall of ten nearest neighbours.
 
-    Noise is a fraction of the diameter. The baselines set a missing pair to the median.
+    Noise is a fraction of the diameter. Plain ranks set a missing pair to the median; vegan gets NA.
     """
     n = QUICK_SIZE if options.quick else 500
     for name in NOISY_SPACES[:1] if options.quick else NOISY_SPACES:
@@ -119,7 +119,7 @@ def noise(options):
             estimate, ranks = jo.recover(x), peers.plain_ranks(x)
             found = {
                 "plain ranks": ranks,
-                **mds(ranks, dimension_for_mds(name), ["vegan"]),
+                **mds(x, dimension_for_mds(name), ["vegan"]),
                 "calibrated": estimate.distances,
             }
             scores = {method: cases.errors(d, truth)[0] for method, d in found.items()}
@@ -150,7 +150,8 @@ def pairs(options):
         )
         estimate, farness = jo.recover(x, similarity=similarity), -x if similarity else x
         ranks = peers.plain_ranks(farness)
-        found = {"plain ranks": ranks, **mds(ranks, 3), "calibrated": estimate.distances}
+        baselines = mds(ranks, 3, ["scikit-learn"]) | mds(farness, 3, ["vegan"])
+        found = {"plain ranks": ranks, **baselines, "calibrated": estimate.distances}
         table.append({method: cases.relative_error(d, truth) for method, d in found.items()})
         recalls = [cases.recall(d, truth) for d in (farness, estimate.distances)]
         trust = {"reliable": bool(estimate.reliable), "recall before / after": recalls}

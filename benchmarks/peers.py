@@ -16,9 +16,12 @@ _MONO_MDS = """
 suppressMessages(library(vegan))
 given <- commandArgs(TRUE)
 n <- as.integer(given[2])
-d <- as.dist(matrix(readBin(given[1], "double", n * n), n))
-set.seed(0)
-seconds <- system.time(fit <- monoMDS(d, k = as.integer(given[3])))[["elapsed"]]
+k <- as.integer(given[3])
+x <- matrix(readBin(given[1], "double", n * n), n)
+x[is.nan(x)] <- NA
+start <- cmdscale(as.dist(replace(x, is.na(x), median(x, na.rm = TRUE))), k)
+d <- as.dist(x)
+seconds <- system.time(fit <- monoMDS(d, y = start, k = k, maxit = 500))[["elapsed"]]
 writeBin(c(seconds, t(fit$points)), given[1])
 """
 
@@ -39,10 +42,15 @@ def _sklearn_mds(observed, dim):
 
 
 def _vegan_mds(observed, dim):
+    """`monoMDS` as its users run it: from classical scaling, with NA for a missing pair.
+
+    It gets ranks, so that its start does not depend on the distortion. The start is not timed.
+    """
+    ranks = squareform(rankdata(squareform(observed, checks=False), nan_policy="omit"))
     with tempfile.TemporaryDirectory() as folder:
         script, numbers = Path(folder, "fit.R"), Path(folder, "numbers")
         script.write_text(_MONO_MDS)
-        observed.astype(float).tofile(numbers)
+        ranks.tofile(numbers)
         subprocess.run(["Rscript", script, numbers, str(len(observed)), str(dim)], check=True)
         result = np.fromfile(numbers)
     return float(result[0]), squareform(pdist(result[1:].reshape(-1, dim)))

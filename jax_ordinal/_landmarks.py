@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,12 @@ import numpy as np
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.loops import is_concrete
 from jax_ordinal._jax.memory import require
+from jax_ordinal._jax.sizes import working_size
 from jax_ordinal._jax.vectors import fraction
-from jax_ordinal._observations.input import real_array
+from jax_ordinal._observations.input import Values, real_array, require_room
 from jax_ordinal._observations.oracles.order import order_among
 from jax_ordinal._observations.oracles.questions import Leq, Oracle, pair_codes
-from jax_ordinal._observations.order import Order, require_room
+from jax_ordinal._observations.order import Order
 from jax_ordinal._recover import recover
 
 # With the diagonal, 14 bisections. Rounding to these marks costs an rms of 2e-5 diameters.
@@ -54,7 +54,7 @@ class Landmarks:
         """Why the fit is not reliable, or ""."""
         return self.estimate.reason
 
-    def distances(self, a: Any, b: Any) -> jax.Array:
+    def distances(self, a: Values, b: Values) -> jax.Array:
         """The distances between items `a` and `b`, which broadcast, in 15 comparisons each.
 
         A pair farther apart than any two landmarks gets their diameter.
@@ -78,7 +78,7 @@ class Landmarks:
         return np.where(a == b, 0, np.where(on_mark, high, (low + high) / 2))
 
 
-def fit_landmarks(leq: Leq, n: int, *, landmarks: Any = 1000) -> Landmarks:
+def fit_landmarks(leq: Leq, n: int, *, landmarks: int | Values = 1000) -> Landmarks:
     """Fit on a subsample, to answer any pair of n items. Time and memory do not depend on n.
 
     Args:
@@ -107,10 +107,12 @@ def fit_landmarks(leq: Leq, n: int, *, landmarks: Any = 1000) -> Landmarks:
     return Landmarks(items, estimate, oracle, *_ruler(oracle, items, order, estimate))
 
 
-def _chosen(landmarks: Any, n: int) -> np.ndarray:
-    is_count = isinstance(landmarks, Integral)
-    items = None if is_count else np.unique(_indices(landmarks, "landmarks", n))
-    count = min(int(landmarks), n) if items is None else len(items)
+def _chosen(landmarks: int | Values, n: int) -> np.ndarray:
+    if isinstance(landmarks, Integral):
+        items, count = None, min(int(landmarks), n)
+    else:
+        items = np.unique(_indices(landmarks, "landmarks", n))
+        count = len(items)
     if count < min(n, 2):
         raise ValueError(f"landmarks must give at least two different items, not {landmarks!r}.")
     require_room(count)
@@ -119,11 +121,11 @@ def _chosen(landmarks: Any, n: int) -> np.ndarray:
     edges = np.arange(count + 1) * n // count
     # A hashed place in each stretch, since a fixed stride could match a period of the items.
     with jax.core.eval_context():
-        places = np.asarray(fraction(jnp.arange(1, count + 1)), float)
+        places = np.asarray(fraction(jnp.arange(1, working_size(count) + 1)), float)[:count]
     return edges[:-1] + (places * np.diff(edges)).astype(np.int64)
 
 
-def _indices(x: Any, name: str, n: int) -> np.ndarray:
+def _indices(x: Values, name: str, n: int) -> np.ndarray:
     if not is_concrete(x):
         raise TypeError(f"{name} cannot be traced: the oracle runs on the host, outside jit.")
     indices = np.asarray(real_array(x, name))

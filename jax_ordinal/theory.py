@@ -7,11 +7,25 @@ raises `ValueError`, or gives NaN when it is traced.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import xlogy
-from jax.typing import ArrayLike
+
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.settings import entry_point, result_type
+from jax_ordinal._jax.sizes import arrays_for, item_mask, repeating_last, working_size
+from jax_ordinal._observations.input import (
+    Pairwise,
+    Values,
+    aligned,
+    as_text,
+    is_table,
+    real_array,
+    with_columns,
+)
 
 __all__ = [
     "GromovHausdorff",
@@ -33,7 +47,7 @@ _LANDMARKS = 16
 _STARTS = 4
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class GromovHausdorff:
     """An interval that holds the Gromov-Hausdorff distance, up to rounding."""
@@ -42,7 +56,8 @@ class GromovHausdorff:
     upper: jax.Array
 
 
-def hausdorff_distance(between: ArrayLike) -> jax.Array:
+@entry_point
+def hausdorff_distance(between: Pairwise) -> jax.Array:
     """The Hausdorff distance between two finite subsets of one metric space (Definition 3).
 
     Args:
@@ -53,16 +68,16 @@ def hausdorff_distance(between: ArrayLike) -> jax.Array:
         >>> float(hausdorff_distance(abs(a[:, None] - b[None, :])))
         3.0
     """
-    between = _distances("between", between)
-    return _nan_if_any((between,), jnp.maximum(between.min(0).max(), between.min(1).max()))
+    return _hausdorff(_with_repeats(_distances("between", between)))
 
 
-def gromov_hausdorff(a: ArrayLike, b: ArrayLike) -> GromovHausdorff:
+@entry_point
+def gromov_hausdorff(a: Pairwise, b: Pairwise) -> GromovHausdorff:
     """Bounds on the Gromov-Hausdorff distance between two finite metric spaces.
 
     The distance is half the least distortion of a correspondence, and is NP-hard to compute. The
     upper bound uses the best of a few correspondences: some grown from matched landmarks and,
-    when the sizes agree, item i with item i. The lower bound compares the sets of distances and
+    when the sizes agree, item i with item i, or for two tables each label with itself. The lower bound compares the sets of distances and
     the sets of eccentricities. Memory is O((n + m)^2), and time that of sorting the distances.
 
     Args:
@@ -74,13 +89,14 @@ def gromov_hausdorff(a: ArrayLike, b: ArrayLike) -> GromovHausdorff:
         >>> float(bounds.lower), float(bounds.upper)
         (1.5, 1.5)
     """
+    a, b = _matched_by_label(a, b)
     a, b = _distances("a", a), _distances("b", b)
     if a.shape != a.T.shape or b.shape != b.T.shape:
         raise ValueError(f"a and b must be square, not of shapes {a.shape} and {b.shape}.")
-    return _gromov_hausdorff(a, b)
+    return _gromov_hausdorff(_with_repeats(a), _with_repeats(b), len(a), len(b))
 
 
-def sup_error_bound(hausdorff: ArrayLike) -> jax.Array:
+def sup_error_bound(hausdorff: Values) -> jax.Array:
     """Theorem 6: no d+ or d- is further than (48 / log 2) h (1 - log h) from the truth.
 
     The bound is below 1, and so says something, only for h below 0.002.
@@ -95,7 +111,7 @@ def sup_error_bound(hausdorff: ArrayLike) -> jax.Array:
     return _ERROR_CONSTANT * _rate(hausdorff)
 
 
-def gromov_hausdorff_bound(hausdorff: ArrayLike) -> jax.Array:
+def gromov_hausdorff_bound(hausdorff: Values) -> jax.Array:
     """Corollary 7: the recovered metric is within twice `sup_error_bound` of the whole space.
 
     Example:
@@ -105,7 +121,7 @@ def gromov_hausdorff_bound(hausdorff: ArrayLike) -> jax.Array:
     return 2 * sup_error_bound(hausdorff)
 
 
-def depth_bound(hausdorff: ArrayLike) -> jax.Array:
+def depth_bound(hausdorff: Values) -> jax.Array:
     """Lemma 12: the chain's depth p_n is at least floor(-log2((12 / log 2) h (1 - log h))).
 
     Returns:
@@ -119,7 +135,7 @@ def depth_bound(hausdorff: ArrayLike) -> jax.Array:
 
 
 def expected_hausdorff_bound(
-    n: ArrayLike, dim: ArrayLike, *, covering: ArrayLike, mass: ArrayLike
+    n: Values, dim: Values, *, covering: Values, mass: Values
 ) -> jax.Array:
     """Proposition 9: a bound on the mean Hausdorff distance of n independent points.
 
@@ -153,7 +169,7 @@ def expected_hausdorff_bound(
 
 
 def expected_gromov_hausdorff_bound(
-    n: ArrayLike, dim: ArrayLike, *, covering: ArrayLike, mass: ArrayLike
+    n: Values, dim: Values, *, covering: Values, mass: Values
 ) -> jax.Array:
     """Corollary 10: a bound on the mean Gromov-Hausdorff error from n independent points.
 
@@ -168,33 +184,63 @@ def expected_gromov_hausdorff_bound(
     return gromov_hausdorff_bound(expected_hausdorff_bound(n, dim, covering=covering, mass=mass))
 
 
-def _rate(hausdorff: ArrayLike) -> jax.Array:
+def _rate(hausdorff: Values) -> jax.Array:
     """h (1 - log h), which is 0 at h = 0."""
     hausdorff = _within("hausdorff (as a fraction of the diameter)", hausdorff, 0, 1)
     return hausdorff - xlogy(hausdorff, hausdorff)
 
 
-def _within(name: str, values: ArrayLike, low: float, high: float = math.inf) -> jax.Array:
+def _within(
+    name: str, values: "Values | Pairwise", low: float, high: float = math.inf
+) -> jax.Array:
     """`values` as floats. Those out of range raise, or turn to NaN if they are traced."""
-    values = jnp.asarray(values, float)
-    valid = jnp.isfinite(values) & (values >= low) & (values <= high)
-    if isinstance(valid, jax.core.Tracer):
+    values = real_array(values, name)
+    arrays = arrays_for(values)
+    with np.errstate(over="ignore"):
+        values = arrays.asarray(values).astype(jnp.result_type(float))
+    valid = arrays.isfinite(values) & (values >= low) & (values <= high)
+    if not is_concrete(valid):
         return jnp.where(valid, values, jnp.nan)
     if not valid.all():
-        entry = [int(index) for index in jnp.unravel_index(valid.argmin(), valid.shape)]
+        entry = [int(index) for index in np.unravel_index(int(valid.argmin()), valid.shape)]
         limits = f"at least {low}" if high == math.inf else f"between {low} and {high}"
         raise ValueError(
             f"{name} must be finite and {limits}, not {values[tuple(entry)]:g}"
             + (f" at entry {entry}." if entry else ".")
         )
-    return values
+    return jnp.asarray(values)
 
 
-def _distances(name: str, values: ArrayLike) -> jax.Array:
+def _distances(name: str, values: Pairwise) -> jax.Array:
     values = _within(name, values, 0)
     if values.ndim != 2 or values.size == 0:
         raise ValueError(f"{name} must be a non-empty matrix, not of shape {values.shape}.")
     return values
+
+
+def _matched_by_label(a: Pairwise, b: Pairwise) -> tuple[Pairwise, Pairwise]:
+    """Tables with their columns in the order of their rows, and alike if they share all labels."""
+    (a, items), (b, others) = (aligned(x) if is_table(x) else (x, None) for x in (a, b))
+    if (
+        items
+        and others
+        and sorted(set(as_text(items))) == sorted(as_text(others))
+        and len(items) == len(others)
+    ):
+        table: Any = b
+        table = with_columns(table.set_axis(others, axis=0).set_axis(others, axis=1), items, "b")
+        b = with_columns(table.T, items, "b").T
+    return a, b
+
+
+def _with_repeats(distances: jax.Array) -> jax.Array:
+    """The last point repeated up to a shared size, which leaves the set as it is."""
+    return repeating_last(distances, tuple(working_size(n, distances) for n in distances.shape))
+
+
+@jax.jit
+def _hausdorff(between: jax.Array) -> jax.Array:
+    return _nan_if_any((between,), jnp.maximum(between.min(0).max(), between.min(1).max()))
 
 
 def _nan_if_any(inputs: tuple[jax.Array, ...], result: jax.Array) -> jax.Array:
@@ -203,13 +249,13 @@ def _nan_if_any(inputs: tuple[jax.Array, ...], result: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _gromov_hausdorff(a: jax.Array, b: jax.Array) -> GromovHausdorff:
+def _gromov_hausdorff(a: jax.Array, b: jax.Array, n: int, m: int) -> GromovHausdorff:
     # A correspondence changes no distance, and so no eccentricity, by more than its distortion.
     distances = [matrix[jnp.triu_indices(len(matrix))] for matrix in (a, b)]
     lower = jnp.maximum(_hausdorff_on_line(*distances), _hausdorff_on_line(a.max(1), b.max(1)))
-    upper = _landmark_distortion(a, b)
+    upper = _landmark_distortion(a, b, n, m)
     if a.shape == b.shape:
-        upper = jnp.minimum(upper, jnp.abs(a - b).max())
+        upper = jnp.where(n == m, jnp.minimum(upper, jnp.abs(a - b).max()), upper)
     return GromovHausdorff(_nan_if_any((a, b), lower / 2), _nan_if_any((a, b), upper / 2))
 
 
@@ -225,7 +271,7 @@ def _hausdorff_on_line(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.maximum(farthest(a, b), farthest(b, a))
 
 
-def _landmark_distortion(a: jax.Array, b: jax.Array) -> jax.Array:
+def _landmark_distortion(a: jax.Array, b: jax.Array, n: int, m: int) -> jax.Array:
     """The least distortion among correspondences grown from a few first matches.
 
     `mismatch[i, j]` is the distortion that pairing i with j must cause, given the landmarks
@@ -237,10 +283,12 @@ def _landmark_distortion(a: jax.Array, b: jax.Array) -> jax.Array:
     def pair(mismatch: jax.Array, i: jax.Array, j: jax.Array) -> jax.Array:
         return jnp.maximum(mismatch, jnp.abs(a[i][:, None] - b[j][None, :]))
 
-    def add_landmark(_: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def add_landmark(k: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         mismatch, to_landmarks = state
         landmark = jnp.argmax(to_landmarks)
-        mismatch = pair(mismatch, landmark, jnp.argmin(mismatch[landmark]))
+        mismatch = jnp.where(
+            k < n, pair(mismatch, landmark, jnp.argmin(mismatch[landmark])), mismatch
+        )
         return mismatch, jnp.minimum(to_landmarks, a[landmark])
 
     def distortion(partner: jax.Array) -> jax.Array:
@@ -250,5 +298,6 @@ def _landmark_distortion(a: jax.Array, b: jax.Array) -> jax.Array:
         in_b = jnp.concatenate([mismatch.argmin(1), jnp.arange(len(b))])
         return jnp.abs(a[in_a][:, in_a] - b[in_b][:, in_b]).max()
 
-    _, partners = jax.lax.top_k(-by_eccentricity[first], min(_STARTS, len(b)))
+    likeness = jnp.where(item_mask(len(b), m), -by_eccentricity[first], -jnp.inf)
+    _, partners = jax.lax.top_k(likeness, min(_STARTS, len(b)))
     return jax.lax.map(distortion, partners).min()

@@ -82,7 +82,7 @@ def test_labels_are_kept_and_columns_follow_them():
     result = model.transform(new.iloc[:, ::-1])
     assert list(result.index) == list("abcdefg")
     np.testing.assert_allclose(result, TRUE_NEW, atol=0.01)
-    with pytest.raises(ValueError, match="'s3'.*'other'"):
+    with pytest.raises(ValueError, match=r"'s3'.*'other'"):
         model.transform(new.rename(columns={"s3": "other"}))
 
 

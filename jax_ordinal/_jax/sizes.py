@@ -100,6 +100,15 @@ def resized(x: Any, shape: tuple[int, ...], fill: Any = 0) -> Any:
     return stored_like(arrays.pad(part, growth, constant_values=fill), x)
 
 
+def repeating_last(x: Any, shape: tuple[int, ...]) -> Any:
+    """`resized`, but padded with copies of the last entry on each axis."""
+    if x.shape == shape:
+        return x
+    arrays = arrays_for(x)
+    growth = [(0, max(new - old, 0)) for new, old in zip(shape, x.shape, strict=True)]
+    return stored_like(arrays.pad(arrays.asarray(x)[tuple(map(slice, shape))], growth, "edge"), x)
+
+
 def flattened(x: Any, batch_axes: int = 0) -> Any:
     """Values of any shape as one padded row for each member of a batch."""
     count = math.prod(x.shape[batch_axes:])

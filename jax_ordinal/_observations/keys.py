@@ -10,7 +10,7 @@ from jax import lax
 
 from jax_ordinal._jax.loops import is_concrete, when
 from jax_ordinal._jax.sizes import arrays_for, item_mask, pair_mask, resized
-from jax_ordinal._jax.vectors import scrambled
+from jax_ordinal._jax.vectors import mean_where, scrambled
 from jax_ordinal._observations.input import Array, Labels, Size, item_count, named, own_precision
 from jax_ordinal._status import Status, first_that_holds
 
@@ -21,6 +21,8 @@ SYMMETRIZE = (None, "mean", "min", "max")
 _LAST_BITS = 4
 _RELATIVE_ROUND_OFF = 2e-5
 _SHARE_OF_SPREAD = 1e-3
+# A diagonal still means "no distance" if it is nearer than all but this share of the other pairs.
+_SHARE_WITHIN_DIAGONAL = 0.05
 # For functions that have no `symmetrize` option.
 MERGE_IT_FIRST = "The matrix is asymmetric. Merge the two directions first, as in (x + x.T) / 2."
 
@@ -172,22 +174,18 @@ def _merged_keys(
 
 @jax.jit
 def _join_identical_rows(own: jax.Array, keys: Keys) -> Keys:
-    """Make duplicates of items with identical rows, where the diagonal `own` is not constant.
-
-    Their entry must equal both their diagonals, and lie at the near end of the row. A zero
-    diagonal among similarities lies at the far end, and says nothing.
-    """
+    """Make duplicates of items with identical rows, where round-off varies the diagonal `own`."""
     n, missing = len(own), absent(own)
     rows = jnp.where(jnp.eye(n, dtype=bool), own[:, None], keys.matrix)
     words = rows ^ scrambled(scrambled(rows >> 16 >> 16)).astype(rows.dtype)
     salts = scrambled(lax.iota(jnp.int32, n))[None]
     digest = jnp.sum(scrambled(words.astype(jnp.uint32) + salts), 1, jnp.uint32)
-    farther = (rows > own[:, None]) & (rows != missing)
-    balance = farther.astype(jnp.int32) - (rows < own[:, None]).astype(jnp.int32)
-    is_near = jnp.sum(balance, 1, jnp.int32) > 0
+    observed = pair_mask(n, keys.size) & (rows != missing)
     same = (digest[:, None] == digest[None]) & (rows == own[:, None]) & (rows == own[None])
-    same &= is_near[:, None] & is_near[None] & pair_mask(n, keys.size)
-    nearest = jnp.min(rows, where=pair_mask(n, keys.size), initial=missing)
+    farthest_own = jnp.max(own, where=item_mask(n, keys.size) & (own != missing), initial=own.min())
+    within = mean_where((rows <= farthest_own).astype(jnp.float32), observed & ~same)
+    same &= observed & (within <= _SHARE_WITHIN_DIAGONAL)
+    nearest = jnp.min(rows, where=observed, initial=missing)
     return keys._replace(
         matrix=jnp.where(same, coincident(rows), keys.matrix),
         diagonal=jnp.where(jnp.any(same), nearest, keys.diagonal),

@@ -15,6 +15,7 @@ from jax_ordinal._jax.sizes import (
     arrays_for,
     assert_shapes,
     pair_mask,
+    repeating_last,
     resized,
     stored_like,
     working_size,
@@ -205,23 +206,17 @@ def resized_order(order: Order, n: int) -> Order:
     if old == n:
         return order
     arrays, length = arrays_for(order.ranks), 1 + n * (n - 1) // 2
-
-    def fitted(vector: Array, length: int) -> jax.Array:
-        arrays = arrays_for(vector)
-        growth = [(0, 0)] * len(batch) + [(0, max(length - vector.shape[-1], 0))]
-        return stored_like(arrays.pad(arrays.asarray(vector)[..., :length], growth, "edge"), vector)
-
     ranks = resized(arrays.asarray(order.ranks), (*batch, n, n), MISSING)
     if n > old:
         ranks = arrays.where(arrays.eye(n, dtype=bool), 0, ranks)
     pairs = resized(arrays.asarray(order.pairs), (*batch, length))
     with own_precision(order.values):
-        values = fitted(order.values, length)
+        values = repeating_last(order.values, (*batch, length))
     return replace(
         order,
         ranks=stored_like(ranks, order.ranks),
         pairs=stored_like(pairs + pairs // old * (n - old), order.pairs),
-        starts=fitted(order.starts, length + 1),
+        starts=repeating_last(order.starts, (*batch, length + 1)),
         values=values,
     )
 

@@ -5,13 +5,17 @@ Every sampler takes a `jax.random` key and a static number of points, works unde
 """
 
 import math
-from functools import partial
 from numbers import Integral, Real
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+import numpy as np
 
+from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.settings import entry_point
+from jax_ordinal._jax.sizes import arrays_for, resized, working_size
+from jax_ordinal._observations.input import Values, real_array
 from jax_ordinal.spaces._geometry import (
     Cube,
     HyperbolicDisc,
@@ -21,7 +25,7 @@ from jax_ordinal.spaces._geometry import (
     WassersteinLine,
 )
 from jax_ordinal.spaces._sample import Hausdorff, Sample, distance_matrix, draw
-from jax_ordinal.spaces._tree import random_tree
+from jax_ordinal.spaces._tree import random_tree, sample_of_nodes
 
 __all__ = [
     "Hausdorff",
@@ -69,7 +73,7 @@ def circle(key: jax.Array, n: int) -> Sample:
     return sphere(key, n, dim=1)
 
 
-@partial(jax.jit, static_argnames=("n", "dim", "norm"))
+@entry_point
 def cube(key: jax.Array, n: int, dim: int = 2, norm: float = 2) -> Sample:
     """Uniform points of [0, 1]^dim. The diameter is dim^(1 / norm).
 
@@ -89,7 +93,7 @@ def cube(key: jax.Array, n: int, dim: int = 2, norm: float = 2) -> Sample:
     return draw(Cube(int(dim), float(norm)), key, n)
 
 
-@partial(jax.jit, static_argnames=("n", "dim"))
+@entry_point
 def sphere(key: jax.Array, n: int, dim: int = 2) -> Sample:
     """Uniform unit vectors, of shape (n, dim + 1), under arc length. The diameter is pi.
 
@@ -101,7 +105,7 @@ def sphere(key: jax.Array, n: int, dim: int = 2) -> Sample:
     return draw(Sphere(int(dim)), key, n)
 
 
-@partial(jax.jit, static_argnames=("n", "dim"))
+@entry_point
 def torus(key: jax.Array, n: int, dim: int = 2) -> Sample:
     """Uniform points of [0, 1]^dim with opposite faces glued. The diameter is sqrt(dim) / 2.
 
@@ -113,7 +117,7 @@ def torus(key: jax.Array, n: int, dim: int = 2) -> Sample:
     return draw(Torus(int(dim)), key, n)
 
 
-@partial(jax.jit, static_argnames=("n", "radius"))
+@entry_point
 def hyperbolic_disc(key: jax.Array, n: int, radius: float = 3.0) -> Sample:
     """Points uniform by area in a ball of the hyperbolic plane. The diameter is 2 * radius.
 
@@ -129,7 +133,7 @@ def hyperbolic_disc(key: jax.Array, n: int, radius: float = 3.0) -> Sample:
     return draw(HyperbolicDisc(float(radius)), key, n)
 
 
-@partial(jax.jit, static_argnames=("n", "edges"))
+@entry_point
 def tree(key: jax.Array, n: int, edges: int = 15) -> Sample:
     """Points uniform by length on the edges of a random tree.
 
@@ -146,7 +150,7 @@ def tree(key: jax.Array, n: int, edges: int = 15) -> Sample:
     return draw(random_tree(tree_key, edges + 1), point_key, n)
 
 
-@partial(jax.jit, static_argnames="n")
+@entry_point
 def tree_nodes(key: jax.Array, n: int) -> Sample:
     """All n nodes of a random tree, grown as in `tree`.
 
@@ -158,11 +162,10 @@ def tree_nodes(key: jax.Array, n: int) -> Sample:
         True
     """
     _check_counts(n=n)
-    space = random_tree(key, n)
-    return Sample(space.along_edges(0), space.node_distances, space.diameter, space)
+    return sample_of_nodes(key, n)
 
 
-@partial(jax.jit, static_argnames=("n", "atoms"))
+@entry_point
 def wasserstein_line(key: jax.Array, n: int, atoms: int = 3) -> Sample:
     """Distributions on [0, 1] under the 2-Wasserstein distance. The diameter is 1.
 
@@ -177,7 +180,7 @@ def wasserstein_line(key: jax.Array, n: int, atoms: int = 3) -> Sample:
     return draw(WassersteinLine(int(atoms)), key, n)
 
 
-@partial(jax.jit, static_argnames="n")
+@entry_point
 def wasserstein_gaussians(key: jax.Array, n: int) -> Sample:
     """Centred Gaussians on the plane under the 2-Wasserstein distance. The diameter is sqrt(2).
 
@@ -193,12 +196,13 @@ def wasserstein_gaussians(key: jax.Array, n: int) -> Sample:
     return draw(WassersteinGaussians(), key, n)
 
 
-def great_circle(latitude: ArrayLike, longitude: ArrayLike) -> jax.Array:
+@entry_point
+def great_circle(latitude: Values, longitude: Values) -> jax.Array:
     """Distances between places on the unit sphere. Multiply by 6371 for kilometres on Earth.
 
     Args:
         latitude: Degrees north, in [-90, 90], of shape (n,).
-        longitude: Degrees east, of shape (n,).
+        longitude: Degrees east, of shape (n,). Two pandas Series are matched by label.
 
     Returns:
         Angles in radians, of shape (n, n), exactly symmetric and with a zero diagonal.
@@ -211,20 +215,31 @@ def great_circle(latitude: ArrayLike, longitude: ArrayLike) -> jax.Array:
         >>> round(float(great_circle([0, 90], [10, 0])[0, 1]), 4)
         1.5708
     """
-    north, east = jnp.asarray(latitude, float), jnp.asarray(longitude, float)
+    north, east = real_array(latitude, "latitude"), real_array(longitude, "longitude")
     if north.ndim != 1 or north.shape != east.shape:
         raise ValueError(
             "latitude and longitude must be vectors of one length, "
             f"not of shapes {north.shape} and {east.shape}."
         )
-    distances, valid = _great_circle(north, east)
-    if not isinstance(valid, jax.core.Tracer) and not valid.all():
-        place = int(valid.argmin())
+    if hasattr(latitude, "iloc") and hasattr(longitude, "iloc"):
+        east = real_array(_matched(longitude, latitude), "longitude")
+    n, room = len(north), working_size(len(north), north, east)
+    degrees = (arrays_for(x).asarray(x).astype(jnp.result_type(float)) for x in (north, east))
+    distances, valid = _great_circle(*(resized(x, (room,)) for x in degrees))
+    if is_concrete(valid) and not np.all(np.asarray(valid)):
+        place = int(np.asarray(valid).argmin())
         raise ValueError(
             f"Place {place} has latitude {north[place]:g} and longitude {east[place]:g}. "
             "Give finite degrees, latitude first and within [-90, 90]."
         )
-    return distances
+    return resized(distances, (n, n))
+
+
+def _matched(series: Any, other: Any) -> Any:
+    """A pandas Series in the order of another with the same labels, or else as it is."""
+    labels = other.index
+    same = labels.is_unique and set(labels) == set(series.index)
+    return series.loc[labels] if same else series
 
 
 @jax.jit

@@ -3,12 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
 
+from jax_ordinal._jax.settings import result_type
+
+_STATIC = {"static": True}
 # Coordinates handled in one fused pass over the distance matrix.
 _COORDINATES_A_PASS = 8
 
@@ -70,13 +73,13 @@ def _loop_hausdorff(positions: jax.Array, circumference: float) -> jax.Array:
     return jnp.max(jnp.diff(ordered, append=ordered[:1] + circumference)) / 2
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class Cube(Space):
     """[0, 1]^dim under the 1, 2 or infinity norm."""
 
-    dim: int
-    norm: float
+    dim: int = field(metadata=_STATIC)
+    norm: float = field(metadata=_STATIC)
 
     @property
     def parameters(self) -> int:
@@ -98,12 +101,12 @@ class Cube(Space):
         return _segment_hausdorff(points[:, 0]) if self.dim == 1 else None
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class Torus(Space):
     """[0, 1]^dim with opposite faces glued."""
 
-    dim: int
+    dim: int = field(metadata=_STATIC)
 
     @property
     def parameters(self) -> int:
@@ -123,12 +126,12 @@ class Torus(Space):
         return _loop_hausdorff(points[:, 0], 1) if self.dim == 1 else None
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class Sphere(Space):
     """The unit vectors of R^(dim + 1) under arc length."""
 
-    dim: int
+    dim: int = field(metadata=_STATIC)
 
     @property
     def parameters(self) -> int:
@@ -155,7 +158,7 @@ class Sphere(Space):
         return _loop_hausdorff(jnp.arctan2(points[:, 1], points[:, 0]), math.tau)
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class HyperbolicDisc(Space):
     """A ball in the plane of curvature -1. A point is (radius, angle in turns).
@@ -163,7 +166,7 @@ class HyperbolicDisc(Space):
     Turns wrap round without rounding, which radians do not, and sinh(radius) magnifies the error.
     """
 
-    radius: float
+    radius: float = field(metadata=_STATIC)
 
     @property
     def parameters(self) -> int:
@@ -187,12 +190,12 @@ class HyperbolicDisc(Space):
         return 2 * jnp.arcsinh(jnp.hypot(along, across))
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class WassersteinLine(Space):
     """Distributions on [0, 1] with equally weighted atoms, under W2. A point lists them sorted."""
 
-    atoms: int
+    atoms: int = field(metadata=_STATIC)
 
     @property
     def parameters(self) -> int:
@@ -212,7 +215,7 @@ class WassersteinLine(Space):
         return _segment_hausdorff(points[:, 0]) if self.atoms == 1 else None
 
 
-@jax.tree_util.register_static
+@result_type
 @dataclass(frozen=True)
 class WassersteinGaussians(Space):
     """Centred Gaussians on the plane with no standard deviation above 1, under W2.

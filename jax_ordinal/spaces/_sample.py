@@ -1,11 +1,14 @@
 """A finite sample of a space, and how densely it fills the space."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jax_ordinal._jax.settings import entry_point, result_type
+from jax_ordinal._jax.sizes import repeating_last, resized, working_size
 from jax_ordinal.spaces._geometry import Space
 
 # The search for the point farthest from a sample: probe the space, then refine the best probes.
@@ -16,7 +19,7 @@ _ROUNDS = 24
 _SHRINK = 0.75
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Hausdorff:
     """The Hausdorff distance between a space and a sample of it.
@@ -31,7 +34,7 @@ class Hausdorff:
     exact: bool = field(metadata={"static": True})
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Sample:
     """Points of a geodesic space with their true distances.
@@ -48,6 +51,7 @@ class Sample:
     diameter: jax.Array
     space: Space
 
+    @entry_point
     def hausdorff(self) -> Hausdorff:
         """How far a point of the space can be from the sample.
 
@@ -61,7 +65,9 @@ class Sample:
             >>> round(float(gap.value), 4), gap.exact
             (3.1416, True)
         """
-        return _hausdorff(self.space, self.points)
+        *batch, n, coordinates = self.points.shape
+        points = repeating_last(self.points, (*batch, working_size(n, self), coordinates))
+        return _hausdorff(self.space, points, n, 1 + _PROBES_A_POINT * n // _PROBES_A_BLOCK)
 
 
 def distance_matrix(space: Space, points: jax.Array) -> jax.Array:
@@ -73,20 +79,34 @@ def distance_matrix(space: Space, points: jax.Array) -> jax.Array:
     return upper + upper.T
 
 
+def draws_for(key: jax.Array, n: int) -> int:
+    """How many items to draw for n: a shared size, if the first n would come out the same."""
+    keeps_prefix = jax.threefry_partitionable.value and jax.random.key_impl(key) == "threefry2x32"
+    room = working_size(int(n), key)
+    return room if keeps_prefix else int(n)
+
+
 def draw(space: Space, key: jax.Array, n: int) -> Sample:
     """Independent points of `space`."""
+    sample = _draw(space, key, draws_for(key, n))
+    points = resized(sample.points, (n, sample.points.shape[1]))
+    return replace(sample, points=points, distances=resized(sample.distances, (n, n)))
+
+
+@partial(jax.jit, static_argnums=2)
+def _draw(space: Space, key: jax.Array, n: int) -> Sample:
     points = space.place(jax.random.uniform(key, (n, space.parameters)))
     diameter = jnp.asarray(space.diameter, points.dtype)
     return Sample(points, distance_matrix(space, points), diameter, space)
 
 
-@jax.jit
-def _hausdorff(space: Space, points: jax.Array) -> Hausdorff:
+@partial(jax.jit, static_argnums=3)
+def _hausdorff(space: Space, points: jax.Array, size: int, blocks: int) -> Hausdorff:
     if points.ndim > 2:
-        return jax.lax.map(lambda member: _hausdorff(*member), (space, points))
+        return jax.lax.map(lambda member: _hausdorff(*member, size, blocks), (space, points))
     exact = space.exact_hausdorff(points)
     if exact is None:
-        return Hausdorff(_search_farthest(space, points), exact=False)
+        return Hausdorff(_search_farthest(space, points, size, blocks), exact=False)
     return Hausdorff(exact, exact=True)
 
 
@@ -96,15 +116,14 @@ def _evenly_spread(count: int, dim: int) -> np.ndarray:
     return np.outer(np.arange(count), steps) % 1
 
 
-def _search_farthest(space: Space, points: jax.Array) -> jax.Array:
-    """The greatest distance to `points` that a search of the space finds."""
+def _search_farthest(space: Space, points: jax.Array, size: int, blocks: int) -> jax.Array:
+    """The greatest distance to the `size` different `points` that `blocks` of probes lead to."""
     dim = space.parameters
 
     def distance_to_sample(unit: jax.Array) -> jax.Array:
         placed = space.place(unit.reshape(-1, dim))
         return jnp.min(space.between(placed, points), axis=1).reshape(unit.shape[:-1])
 
-    blocks = 1 + _PROBES_A_POINT * len(points) // _PROBES_A_BLOCK
     probes = jnp.asarray(_evenly_spread(blocks * _PROBES_A_BLOCK, dim), points.dtype)
     found = jax.lax.map(distance_to_sample, probes.reshape(blocks, -1, dim))
     candidates = probes[jax.lax.top_k(found.ravel(), _CANDIDATES)[1]]
@@ -117,5 +136,6 @@ def _search_farthest(space: Space, points: jax.Array) -> jax.Array:
         found = distance_to_sample(tried)
         return tried[jnp.arange(_CANDIDATES), jnp.argmax(found, axis=1)], jnp.max(found)
 
-    reaches = len(points) ** (-1 / dim) * _SHRINK ** np.arange(_ROUNDS)
-    return jnp.max(jax.lax.scan(refine, candidates, jnp.asarray(reaches, points.dtype))[1])
+    spacing = jnp.asarray(size, points.dtype) ** (-1 / dim)
+    reaches = spacing * jnp.asarray(_SHRINK ** np.arange(_ROUNDS), points.dtype)
+    return jnp.max(jax.lax.scan(refine, candidates, reaches)[1])

@@ -1,14 +1,18 @@
 """Metric trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
+from jax_ordinal._jax.settings import result_type
+from jax_ordinal._jax.sizes import PER_ITEM, PER_PAIR, arrays_for, resized, stored_like, trimmed
 from jax_ordinal.spaces._geometry import Space
+from jax_ordinal.spaces._sample import Sample, draws_for
 
 
-@jax.tree_util.register_dataclass
+@result_type
 @dataclass(frozen=True)
 class Tree(Space):
     """A tree whose edges are segments. A point is (node, distance from it towards its parent).
@@ -19,9 +23,9 @@ class Tree(Space):
         node_distances: The distances between nodes.
     """
 
-    parents: jax.Array
-    lengths: jax.Array
-    node_distances: jax.Array
+    parents: jax.Array = field(metadata=PER_ITEM)
+    lengths: jax.Array = field(metadata=PER_ITEM)
+    node_distances: jax.Array = field(metadata=PER_PAIR)
 
     @property
     def parameters(self) -> int:
@@ -29,7 +33,8 @@ class Tree(Space):
 
     @property
     def diameter(self) -> jax.Array:
-        return jnp.max(self.node_distances)
+        distances = self.node_distances
+        return stored_like(arrays_for(distances).asarray(distances).max(), distances)
 
     def place(self, unit: jax.Array) -> jax.Array:
         ends = jnp.cumsum(self.lengths)
@@ -68,6 +73,14 @@ class Tree(Space):
         return jnp.max(peaks, where=edges[:-1] == edges[1:], initial=0)
 
 
+def sample_of_nodes(key: jax.Array, n: int) -> Sample:
+    """All nodes of a random tree. The first n nodes of a larger one are that very tree."""
+    larger = random_tree(key, draws_for(key, n))
+    tree = trimmed(larger, n)
+    return Sample(resized(larger.along_edges(0), (n, 2)), tree.node_distances, tree.diameter, tree)
+
+
+@partial(jax.jit, static_argnums=1)
 def random_tree(key: jax.Array, nodes: int) -> Tree:
     """Join each node to a uniformly chosen earlier one, by an edge of uniform length in (0, 1]."""
     parent_key, length_key = jax.random.split(key)

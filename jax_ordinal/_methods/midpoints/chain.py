@@ -1,15 +1,14 @@
-"""The paper's estimator (Definition 4): a chain of midpoints used as a ruler."""
+"""The paper's estimator (Definition 4) on a matrix."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ordinal._jax.loops import is_concrete, repeat, while_loop
+from jax_ordinal._jax.loops import is_concrete, repeat
 from jax_ordinal._jax.settings import entry_point, result_type
 from jax_ordinal._jax.sizes import (
     PER_PAIR,
@@ -21,11 +20,18 @@ from jax_ordinal._jax.sizes import (
     unflattened,
 )
 from jax_ordinal._jax.vectors import locate_max
+from jax_ordinal._methods.midpoints.definition import (
+    NO_ITEM,
+    Ruler,
+    chain_length,
+    deepest_ruler,
+    measured,
+    midpoint,
+)
 from jax_ordinal._observations.input import Values, own_precision, real_array
 from jax_ordinal._observations.keys import Keys, absent, coincident
 from jax_ordinal._observations.order import Observed, complete_keys, rank
 
-NO_ITEM = -1
 # Chains up to this depth are searched in one pass of comparisons, without a gather.
 _DIRECT_DEPTH = 4
 _PAIRS_A_BLOCK = 256
@@ -49,15 +55,6 @@ class Bounds:
     lower: jax.Array = field(metadata=PER_PAIR)
     upper: jax.Array = field(metadata=PER_PAIR)
     status: jax.Array
-
-
-class Ruler(NamedTuple):
-    """A chain, with the keys of the shortest and longest span of k links, for each k."""
-
-    depth: jax.Array
-    chain: jax.Array
-    shortest: jax.Array
-    longest: jax.Array
 
 
 @entry_point
@@ -109,18 +106,13 @@ def chain_bounds(x: Observed) -> Bounds:
     return replace(trimmed(bounds, n), chain=resized(bounds.chain, (chain_length(n),)))
 
 
-def chain_length(n: int) -> int:
-    """The longest chain of 2^p + 1 items that n items allow, and at least 2."""
-    return 2 ** (max(n - 1, 1).bit_length() - 1) + 1
-
-
 @partial(jax.jit, static_argnums=1)
 def bounds_and_ruler(keys: Keys, dtype: np.dtype) -> tuple[Bounds, Ruler]:
     """Definition 4 on complete keys. Padding gets zeros."""
     assert_shapes((keys.matrix, (len(keys.matrix),) * 2), ([keys.size, keys.status], ()))
-    ruler = _deepest_ruler(keys.matrix)
-    above = _count_below(ruler.longest, keys.matrix, ruler.depth)
-    below = above - (keys.matrix < ruler.shortest[above]).astype(jnp.int32)
+    lengths = _KeyMatrix(keys.matrix)
+    ruler = deepest_ruler(lengths)
+    below, above = measured(lengths, ruler, keys.matrix)
     link = 1 / (1 << ruler.depth).astype(dtype)
 
     def length(links: jax.Array) -> jax.Array:
@@ -135,7 +127,7 @@ def _midpoints(keys: Keys, a: jax.Array, b: jax.Array) -> jax.Array:
     if not a.size:
         return a
     found = lax.map(
-        lambda ends: _midpoint(keys.matrix, *ends),
+        lambda ends: midpoint(_KeyMatrix(keys.matrix), *ends),
         (a, b),
         batch_size=_PAIRS_A_BLOCK,
     )
@@ -143,75 +135,66 @@ def _midpoints(keys: Keys, a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where(valid, found, NO_ITEM)
 
 
-def _midpoint(keys: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
-    items = lax.iota(jnp.int32, len(keys))
-    reach = jnp.where((items == a) | (items == b), absent(keys), jnp.maximum(keys[a], keys[b]))
-    best = lax.argmin(reach, 0, jnp.int32)
-    return jnp.where(reach[best] <= keys[a, b], best, NO_ITEM)
+@dataclass(frozen=True)
+class _KeyMatrix:
+    """`Lengths` that are keys. The loops run only over the links in use."""
 
+    keys: jax.Array
+    arrays = jnp
 
-def _deepest_ruler(keys: jax.Array) -> Ruler:
-    """Halve the chain until a level fails; no later one could qualify."""
-    length = chain_length(len(keys))
-    ends = jnp.stack(locate_max(jnp.where(keys == absent(keys), coincident(keys), keys)))
-    diameter = jnp.stack([coincident(keys), keys[ends[0], ends[1]]])
-    spans = jnp.pad(diameter, (0, length - 2), constant_values=absent(keys))
-    first = Ruler(
-        jnp.int32(0), jnp.pad(ends, (0, length - 2), constant_values=NO_ITEM), spans, spans
-    )
+    @property
+    def n(self) -> int:
+        return len(self.keys)
 
-    def deepen(state: tuple[Ruler, jax.Array]) -> tuple[Ruler, jax.Array]:
-        finer = _halved(keys, state[0])
-        qualifies = _qualifies(finer)
-        return jax.tree.map(partial(jnp.where, qualifies), finer, state[0]), qualifies
+    def between(self, a: jax.Array, b: jax.Array) -> jax.Array:
+        return self.keys[a, b]
 
-    def proceed(state: tuple[Ruler, jax.Array]) -> jax.Array:
-        return state[1] & (2 << state[0].depth < length)
+    def from_items(self, items: jax.Array) -> jax.Array:
+        return self.keys[items]
 
-    return while_loop(proceed, deepen, (first, jnp.bool_(True)))[0]
+    def leq(self, first: jax.Array, second: jax.Array) -> jax.Array:
+        return first <= second
 
+    def first_shortest(self, lengths: jax.Array, allowed: jax.Array) -> tuple[jax.Array, jax.Array]:
+        lengths = jnp.where(allowed, lengths, absent(lengths))
+        best = lax.argmin(lengths, 0, jnp.int32)
+        return best, lengths[best]
 
-def _halved(keys: jax.Array, ruler: Ruler) -> Ruler:
-    """The chain with a midpoint in each link."""
-    position, links = lax.iota(jnp.int32, len(ruler.chain)), 2 << ruler.depth
+    def farthest_pair(self) -> jax.Array:
+        keys = self.keys
+        return jnp.stack(locate_max(jnp.where(keys == absent(keys), coincident(keys), keys)))
 
-    def insert(k: jax.Array, chain: jax.Array) -> jax.Array:
-        return chain.at[2 * k + 1].set(_midpoint(keys, ruler.chain[k], ruler.chain[k + 1]))
+    def with_midpoints(self, chain: jax.Array, links: jax.Array) -> jax.Array:
+        def insert(k: jax.Array, finer: jax.Array) -> jax.Array:
+            return finer.at[2 * k + 1].set(midpoint(self, chain[k], chain[k + 1]))
 
-    chain = repeat(
-        links // 2, insert, jnp.where(position <= links, ruler.chain[position // 2], NO_ITEM)
-    )
+        position = lax.iota(jnp.int32, len(chain))
+        return repeat(
+            links, insert, jnp.where(position <= 2 * links, chain[position // 2], NO_ITEM)
+        )
 
-    def widen(start: jax.Array, spans: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        on_chain = start + position <= links
-        span = keys[chain[start], chain[jnp.minimum(start + position, links)]]
-        shortest, longest = jnp.minimum(spans[0], span), jnp.maximum(spans[1], span)
-        return jnp.where(on_chain, shortest, spans[0]), jnp.where(on_chain, longest, spans[1])
+    def spans(self, chain: jax.Array, links: jax.Array) -> tuple[jax.Array, jax.Array]:
+        position = lax.iota(jnp.int32, len(chain))
 
-    unused = jnp.full(len(chain), absent(keys))
-    spans = repeat(links, widen, (unused, jnp.where(position <= links, coincident(keys), unused)))
-    return Ruler(ruler.depth + 1, chain, *spans)
+        def widen(start: jax.Array, so_far: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+            on_chain = start + position <= links
+            span = self.keys[chain[start], chain[jnp.minimum(start + position, links)]]
+            shortest, longest = jnp.minimum(so_far[0], span), jnp.maximum(so_far[1], span)
+            return jnp.where(on_chain, shortest, so_far[0]), jnp.where(on_chain, longest, so_far[1])
 
+        unused = jnp.full(len(chain), absent(self.keys))
+        nothing = unused, jnp.where(position <= links, coincident(self.keys), unused)
+        return repeat(links, widen, nothing)
 
-def _qualifies(ruler: Ruler) -> jax.Array:
-    """Whether the chain exists and every span of k links is shorter than every span of k + 1.
+    def count_below(self, marks: jax.Array, depth: jax.Array, lengths: jax.Array) -> jax.Array:
+        halvings = jnp.maximum(depth - _DIRECT_DEPTH, 0)
+        stride = 1 << halvings
+        count = jnp.zeros(lengths.shape, jnp.int32)
+        for k in range(1, min(2**_DIRECT_DEPTH + 1, len(marks))):
+            count += jnp.where(marks[k * stride - 1] < lengths, stride, 0)
 
-    This is the paper's condition that d+ and d- agree on the chain.
-    """
-    separated = (ruler.longest[:-1] < ruler.shortest[1:]) & (ruler.chain[1:] != NO_ITEM)
-    return jnp.all(separated | (lax.iota(jnp.int32, len(separated)) >= 1 << ruler.depth))
+        def bisect(k: jax.Array, count: jax.Array) -> jax.Array:
+            half = stride >> (k + 1)
+            return count + jnp.where(marks.at[count + half - 1].get(mode="clip") < lengths, half, 0)
 
-
-def _count_below(steps: jax.Array, keys: jax.Array, depth: jax.Array) -> jax.Array:
-    """How many of the first 2^depth increasing `steps` are below each key."""
-    halvings = jnp.maximum(depth - _DIRECT_DEPTH, 0)
-    stride = 1 << halvings
-    count = jnp.zeros(keys.shape, jnp.int32)
-    for k in range(1, min(2**_DIRECT_DEPTH + 1, len(steps))):
-        count += jnp.where(steps[k * stride - 1] < keys, stride, 0)
-
-    def bisect(k: jax.Array, count: jax.Array) -> jax.Array:
-        half = stride >> (k + 1)
-        return count + jnp.where(steps.at[count + half - 1].get(mode="clip") < keys, half, 0)
-
-    return repeat(halvings, bisect, count)
+        return repeat(halvings, bisect, count)

@@ -1,10 +1,16 @@
 """The paper's estimator (Definition 4) from comparisons alone, with no sort."""
 
+from dataclasses import dataclass
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_ordinal._methods.midpoints.chain import NO_ITEM, Bounds, chain_length
-from jax_ordinal._observations.keys import square
+from jax_ordinal._jax.sizes import resized, working_size
+from jax_ordinal._methods.midpoints.chain import Bounds
+from jax_ordinal._methods.midpoints.definition import NO_ITEM, deepest_ruler, measured, midpoint
+from jax_ordinal._observations.input import require_room
+from jax_ordinal._observations.keys import padded_square
 from jax_ordinal._observations.oracles.questions import (
     Leq,
     Oracle,
@@ -13,7 +19,9 @@ from jax_ordinal._observations.oracles.questions import (
     pair_items,
 )
 from jax_ordinal._observations.oracles.sorting import check_reflexive, has_duplicates, spot_check
-from jax_ordinal._observations.order import require_room
+
+# The length of the diagonal, of which an oracle need know nothing. No pair has this code.
+_ZERO = -1
 
 
 def chain_bounds_from_oracle(leq: Leq, n: int) -> Bounds:
@@ -39,65 +47,94 @@ def chain_bounds_from_oracle(leq: Leq, n: int) -> Bounds:
     spot_check(oracle)
     pairs = all_pairs(np.arange(n))
     check_reflexive(oracle, pairs)
-    chain = np.zeros(2, np.int64)
-    below, above = np.zeros((2, len(pairs)), np.int32)
-    zero = _duplicate_pair(oracle, pairs)
-    farthest = _extremes(oracle, pairs[None], True) if n > 1 else pairs
-    if not oracle.ask(farthest, zero).any() and n > 1:
-        chain = np.concatenate(pair_items(farthest))
-        shortest = longest = farthest
-        while 2 * len(chain) - 1 <= n and (finer := _halved(oracle, chain, zero)):
-            chain, shortest, longest = finer
-        # Without duplicates, every pair is above the mark for no links.
-        above = oracle.marks_below(np.append(zero, longest[:-1]), pairs) + 1 - len(zero)
-        apart = above > 0
-        below[apart] = above[apart] - ~oracle.ask(shortest[above[apart] - 1], pairs[apart])
-    return _bounds(chain, below, above, n)
+    lengths = _PairCodes(oracle, pairs, _duplicate_pair(oracle, pairs))
+    ruler = deepest_ruler(lengths)
+
+    def matrix(links: np.ndarray) -> jax.Array:
+        condensed = (links / (1 << int(ruler.depth))).astype(jnp.result_type(float))
+        return jnp.asarray(resized(padded_square(condensed, working_size(n)), (n, n)))
+
+    lower, upper = map(matrix, measured(lengths, ruler, pairs))
+    chain = jnp.asarray(ruler.chain.astype(np.int32))
+    return Bounds(jnp.int32(ruler.depth), chain, lower, upper, jnp.int32(0))
 
 
-def _duplicate_pair(oracle: Oracle, pairs: np.ndarray) -> np.ndarray:
-    """One pair of items that coincide, or none."""
+def _duplicate_pair(oracle: Oracle, pairs: np.ndarray) -> int | None:
+    """One pair of items that coincide, if there is any."""
     if not len(pairs):
-        return pairs
-    nearest = _extremes(oracle, pairs[None], False)
-    return nearest if has_duplicates(oracle, np.arange(oracle.n), nearest[0]) else nearest[:0]
+        return None
+    nearest = _extremes(oracle, pairs[None], False)[0]
+    return nearest if has_duplicates(oracle, np.arange(oracle.n), nearest) else None
 
 
 def _extremes(oracle: Oracle, groups: np.ndarray, greatest: bool) -> np.ndarray:
     return groups[np.arange(len(groups)), oracle.extremes(groups, greatest)]
 
 
-def _halved(
-    oracle: Oracle, chain: np.ndarray, zero: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The next chain and its shortest and longest spans of 1, 2, ... links, if it qualifies."""
-    middles = _midpoints(oracle, chain[:-1], chain[1:])
-    chain = np.insert(chain, np.arange(1, len(chain)), middles)
-    if NO_ITEM in chain or len(np.unique(chain)) < len(chain):
-        return None
-    links = len(chain) - 1
-    steps = np.arange(1, links + 1)[:, None]
-    starts = np.minimum(np.arange(links), links - steps)  # a short row repeats its last span
-    spans = pair_codes(chain[starts], chain[starts + steps])
-    shortest, longest = _extremes(oracle, spans, False), _extremes(oracle, spans, True)
-    overlap = oracle.ask(shortest[1 - len(zero) :], np.append(zero, longest[:-1]))
-    return None if overlap.any() else (chain, shortest, longest)
+@dataclass(frozen=True)
+class _PairCodes:
+    """`Lengths` that name their pairs to an oracle. Each step asks its questions in one batch."""
 
+    oracle: Oracle
+    pairs: np.ndarray
+    duplicate: int | None
+    arrays = np
 
-def _midpoints(oracle: Oracle, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """`midpoints` for pairs of distinct items."""
-    others = np.arange(oracle.n - 2)[None]
-    for end in np.minimum(a, b), np.maximum(a, b):
-        others = others + (others >= end[:, None])
-    from_a, from_b = pair_codes(a[:, None], others), pair_codes(b[:, None], others)
-    reach = np.where(oracle.ask(from_a, from_b), from_b, from_a)
-    best = np.arange(len(a)), oracle.extremes(reach, False)
-    return np.where(oracle.ask(reach[best], pair_codes(a, b)), others[best], NO_ITEM)
+    @property
+    def n(self) -> int:
+        return self.oracle.n
 
+    def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.where(a == b, _ZERO, pair_codes(a, b))
 
-def _bounds(chain: np.ndarray, below: np.ndarray, above: np.ndarray, n: int) -> Bounds:
-    links = len(chain) - 1
-    lower, upper = (square(jnp.asarray(count / links, float)) for count in (below, above))
-    buffer = np.pad(chain, (0, chain_length(n) - len(chain)), constant_values=NO_ITEM)
-    depth = jnp.int32(links.bit_length() - 1)
-    return Bounds(depth, jnp.asarray(buffer, jnp.int32), lower, upper, jnp.int32(0))
+    def from_items(self, items: np.ndarray) -> np.ndarray:
+        return self.between(items[:, None], np.arange(self.n))
+
+    def leq(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if self.duplicate is not None:
+            second = np.where(second == _ZERO, self.duplicate, second)
+        first, second = np.broadcast_arrays(first, second)
+        answers = first == _ZERO
+        asked = ~answers & (second != _ZERO)
+        answers[asked] = self.oracle.ask(first[asked], second[asked])
+        return answers
+
+    def first_shortest(
+        self, lengths: np.ndarray, allowed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        items = np.nonzero(allowed)[1].reshape(len(allowed), -1)
+        lengths = np.take_along_axis(lengths, items, 1)
+        best = np.arange(len(items)), self.oracle.extremes(lengths, False)
+        return items[best], lengths[best]
+
+    def farthest_pair(self) -> np.ndarray:
+        farthest = _extremes(self.oracle, self.pairs[None], True) if self.n > 1 else self.pairs
+        if self.leq(farthest, np.array(_ZERO)).all():
+            return np.zeros(2, np.int64)
+        return np.concatenate(pair_items(farthest))
+
+    def with_midpoints(self, chain: np.ndarray, links: int) -> np.ndarray:
+        finer, used = chain.copy(), chain[: links + 1]
+        finer[: 2 * links + 1 : 2] = used
+        finer[1 : 2 * links : 2] = midpoint(self, used[:-1], used[1:])
+        return finer
+
+    def spans(self, chain: np.ndarray, links: int) -> tuple[np.ndarray, np.ndarray]:
+        shortest, longest = np.full((2, len(chain)), _ZERO)
+        used = chain[: links + 1]
+        # A chain that is broken or meets an item twice fails with no question.
+        if NO_ITEM not in used and len(np.unique(used)) == len(used):
+            steps = np.arange(1, links + 1)[:, None]
+            starts = np.minimum(
+                np.arange(links), links - steps
+            )  # a short row repeats its last span
+            spans = pair_codes(used[starts], used[starts + steps])
+            shortest[1 : links + 1] = _extremes(self.oracle, spans, False)
+            longest[1 : links + 1] = _extremes(self.oracle, spans, True)
+        return shortest, longest
+
+    def count_below(self, marks: np.ndarray, depth: int, lengths: np.ndarray) -> np.ndarray:
+        marks = marks[1 : 1 << depth]
+        if self.duplicate is None:
+            return 1 + self.oracle.marks_below(marks, lengths)
+        return self.oracle.marks_below(np.append(self.duplicate, marks), lengths)

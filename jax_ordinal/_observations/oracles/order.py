@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jax_ordinal._observations.input import require_room
 from jax_ordinal._observations.oracles.questions import Leq, Oracle, all_pairs
 from jax_ordinal._observations.oracles.sorting import (
     SPOT_CHECK_PAIRS,
@@ -11,7 +12,7 @@ from jax_ordinal._observations.oracles.sorting import (
     sorted_levels,
     spot_check,
 )
-from jax_ordinal._observations.order import Order, rank, require_room
+from jax_ordinal._observations.order import Order, rank
 
 # For fewer items, the sort itself is about as quick as a check beforehand.
 _FEWEST_TO_SPOT_CHECK = 64
