@@ -109,7 +109,8 @@ def coverage_row(name, sizes, results):
 def noise(options):
     """rms error over all pairs, missing ones included, and the recall of ten nearest neighbours.
 
-    Noise is a fraction of the diameter. Plain ranks set a missing pair to the median; vegan gets NA.
+    Noise is a fraction of the diameter. A missing pair is the median in plain ranks, and NA in
+    vegan.
     """
     n = QUICK_SIZE if options.quick else 500
     for name in NOISY_SPACES[:1] if options.quick else NOISY_SPACES:

@@ -66,7 +66,7 @@ class Landmarks:
         for start in range(0, a.size, _PAIRS_A_BLOCK):
             block = slice(start, start + _PAIRS_A_BLOCK)
             result[block] = self._measure(a.flat[block], b.flat[block])
-        return jnp.asarray(result.reshape(a.shape))
+        return jax.device_put(result.reshape(a.shape))
 
     def _measure(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         pairs = pair_codes(a, b)

@@ -77,8 +77,9 @@ def gromov_hausdorff(a: Pairwise, b: Pairwise) -> GromovHausdorff:
 
     The distance is half the least distortion of a correspondence, and is NP-hard to compute. The
     upper bound uses the best of a few correspondences: some grown from matched landmarks and,
-    when the sizes agree, item i with item i, or for two tables each label with itself. The lower bound compares the sets of distances and
-    the sets of eccentricities. Memory is O((n + m)^2), and time that of sorting the distances.
+    when the sizes agree, item i with item i, or for two tables each label with itself. The lower
+    bound compares the sets of distances and the sets of eccentricities. Memory is O((n + m)^2),
+    and time that of sorting the distances.
 
     Args:
         a: A distance matrix of shape (n, n).
@@ -91,7 +92,7 @@ def gromov_hausdorff(a: Pairwise, b: Pairwise) -> GromovHausdorff:
     """
     a, b = _matched_by_label(a, b)
     a, b = _distances("a", a), _distances("b", b)
-    if a.shape != a.T.shape or b.shape != b.T.shape:
+    if any(x.shape[0] != x.shape[1] for x in (a, b)):
         raise ValueError(f"a and b must be square, not of shapes {a.shape} and {b.shape}.")
     return _gromov_hausdorff(_with_repeats(a), _with_repeats(b), len(a), len(b))
 
@@ -208,7 +209,7 @@ def _within(
             f"{name} must be finite and {limits}, not {values[tuple(entry)]:g}"
             + (f" at entry {entry}." if entry else ".")
         )
-    return jnp.asarray(values)
+    return jax.device_put(values)
 
 
 def _distances(name: str, values: Pairwise) -> jax.Array:

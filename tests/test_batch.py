@@ -1,6 +1,8 @@
 import io
 import warnings
+from dataclasses import asdict, replace
 from functools import partial
+from inspect import signature
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,7 @@ from jax_ordinal._batch import chunks as _chunks
 from jax_ordinal._batch import devices as _devices
 from jax_ordinal._batch import members as _members
 from jax_ordinal._jax import sizes as _sizes
+from jax_ordinal._recover import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
 N = 40
@@ -190,6 +193,62 @@ def test_an_empty_batch_has_the_shapes_of_any_other():
     empty, full = (jo.recover_batch(spheres(1)[:count], method="midpoints") for count in (0, 1))
     assert_same(empty, member(full, slice(0)))
     assert empty.message == []
+
+
+def test_a_batch_is_indexed_by_member():
+    xs = spheres(3)
+    batch = jo.recover_batch(xs, method="midpoints")
+    for one, x in zip(batch, xs, strict=True):
+        assert_same(one, jo.recover(x, method="midpoints"))
+    assert_same(batch[-1], batch[2])
+    assert_same(batch[1:], member(batch, slice(1, None)))
+    assert_same(batch[batch.status == 0], batch)
+    traced = jax.jit(lambda batch, k: batch[k].distances)(batch, 1)
+    np.testing.assert_array_equal(traced, batch[1].distances)
+    with pytest.raises(IndexError, match="3"):
+        batch[3]
+    with pytest.raises(TypeError, match="not a batch"):
+        batch[0][0]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_accelerators_path_gives_the_same_results(monkeypatch, dtype):
+    xs = spheres(3).astype(dtype)
+    xs[1] = asymmetric(xs[1])
+    options = {"method": "midpoints", "project": False}
+
+    def results():
+        mixed = [xs[0], squareform(sphere(5, 35)).astype(dtype), xs[1], jo.rank(xs[2])]
+        batches = [jo.recover_batch(form, chunk_size=2, **options) for form in (xs, mixed)]
+        return batches, jo.recover(xs[0], **options), jo.rank(xs[0])
+
+    expected = results()
+    monkeypatch.setattr(_chunks, "on_cpu", lambda: False)
+    monkeypatch.setattr(_sizes, "_in_host_memory", lambda x: not isinstance(x, jax.Array))
+    found = results()
+    assert_same(found, expected)
+    assert isinstance(found[1].link_values, jax.Array) == (dtype == "f4")
+
+
+def test_an_accelerator_solves_again_the_chunks_that_need_more_stages(monkeypatch):
+    def first_attempt(orders, options):
+        estimates, _ = clean(orders, options)
+        unfinished = jnp.any(orders.size < N)
+        return replace(estimates, distances=estimates.distances - unfinished), unfinished
+
+    clean, options = _chunks._solve_clean_together, {"method": "midpoints", "project": False}
+    run = partial(jo.recover_batch, spheres(3), size=[N, N, 30], chunk_size=2, **options)
+    expected = run()
+    monkeypatch.setattr(_chunks, "on_cpu", lambda: False)
+    monkeypatch.setattr(_chunks, "_solve_clean_together", first_attempt)
+    assert_same(run(), expected)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("interface", [jo.recover, jo.recover_batch, jo.sklearn.OrdinalMetric])
+def test_every_interface_has_every_option_with_its_default(interface):
+    defaults = {name: each.default for name, each in signature(interface).parameters.items()}
+    assert asdict(Options()).items() <= defaults.items()
 
 
 def test_it_works_under_jit():

@@ -13,7 +13,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import jax_ordinal as jo
-from jax_ordinal.cli import _cities, _demo, _startup, main
+from jax_ordinal.cli import _cities, _demo, main
 
 N = 100
 NAMES = ["007", "NA", "=A1", "$x^$", "é b", *(f"s{item}" for item in range(5, N))]
@@ -233,18 +233,6 @@ def test_a_missing_package_names_its_extra():
     result = in_a_new_process("recover in.csv -o out.csv", without=("pandas",))
     assert result.returncode == 1
     assert "jax-ordinal[io]" in result.stderr and "Traceback" not in result.stderr
-
-
-def test_the_cache_is_the_users_own_or_private_or_absent(monkeypatch, tmp_path):
-    def cache_with(**environment):
-        monkeypatch.setattr(os, "environ", environment)
-        _startup.use_compilation_cache()
-        return environment.get("JAX_COMPILATION_CACHE_DIR")
-
-    assert cache_with(JAX_COMPILATION_CACHE_DIR="mine", XDG_CACHE_HOME=str(tmp_path)) == "mine"
-    assert cache_with(XDG_CACHE_HOME=str(tmp_path)) == str(tmp_path / "jax-ordinal")
-    assert (tmp_path / "jax-ordinal").stat().st_mode & 0o077 == 0
-    assert cache_with(XDG_CACHE_HOME=str(tmp_path / "in.csv")) is None
 
 
 def test_cities_are_where_they_should_be():

@@ -5,10 +5,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from reference import dense_ranks, line, padded, plane, symmetric
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, coo_matrix, csr_array
 from scipy.spatial.distance import squareform
 
 import jax_ordinal as jo
+from jax_ordinal._observations.input import MAX_ITEMS
+from jax_ordinal._observations.order import _pair_in_slot
+from jax_ordinal._observations.sorting import _sort_on_host
+
+pytestmark = pytest.mark.quick
 
 N = 12
 NAMES = [f"item {k}" for k in range(N)]
@@ -197,6 +202,59 @@ def test_a_table_is_aligned_by_label(d, rng):
         assert order.labels == tuple(rows)
         assert_array_equal(order.ranks, dense_ranks(d))
     assert jo.rank(pd.DataFrame(d, columns=NAMES)).labels == tuple(NAMES)
+
+
+@pytest.mark.parametrize("kind", [coo_matrix, csr_array])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_a_sparse_matrix_has_missing_pairs_and_stored_zeros(hops, rng, kind, dtype):
+    stored = np.triu(rng.random((N, N)) < 0.6, 1)
+    sparse = kind(coo_array((hops[stored].astype(dtype), np.nonzero(stored)), (N, N)))
+    observed = stored | stored.T | np.eye(N, dtype=bool)
+    assert (hops[stored] == 0).any()
+    assert_array_equal(ranks(sparse), np.where(observed, dense_ranks(hops * observed), -1))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("similarity", [False, True])
+def test_identical_rows_are_duplicates_when_round_off_varies_the_diagonal(rng, dtype, similarity):
+    vectors = rng.normal(size=(N, 5)).astype(dtype)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    cosines, items = vectors @ vectors.T, rng.integers(0, N, N)
+    x = (cosines if similarity else 1 - cosines)[np.ix_(items, items)]
+    assert len(np.unique(x.diagonal())) > 1
+    expected = dense_ranks(np.where(items[:, None] == items, 0, 2 - x if similarity else x))
+    order = jo.rank(x, similarity=similarity)
+    assert_array_equal(order.ranks, expected)
+    assert abs(order.values[0] - similarity) < 1e-6
+
+
+def test_twins_in_a_similarity_with_a_zero_diagonal_stay_apart():
+    side = np.arange(N) % 2
+    adjacent = (side[:, None] != side).astype(float)
+    assert_array_equal(ranks(adjacent, similarity=True), (2 - adjacent) * (1 - np.eye(N)))
+
+
+@pytest.mark.parametrize("spread", [1e-13, 1.0, 1e300])
+def test_the_hosts_sort_is_exact_and_stable_for_wide_keys(rng, spread):
+    values = rng.choice([-spread, 1.0, spread], (3, 500)) + rng.integers(0, 99, (3, 500)) * 2.0**-52
+    keys = values.view(np.int64)
+    keys[:, ::7], keys[:, ::11] = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+    ordered, places = _sort_on_host(keys)
+    assert_array_equal(places, np.argsort(keys, kind="stable"))
+    assert_array_equal(ordered, np.sort(keys))
+
+
+def test_slots_number_the_pairs_up_to_the_largest_order():
+    rows = np.arange(1, MAX_ITEMS)
+    for columns in 0 * rows, rows - 1:
+        found = jax.jit(_pair_in_slot)(1 + rows * (rows - 1) // 2 + columns)
+        assert_array_equal(found, (rows, columns))
+
+
+def test_a_gpu_gets_unsigned_keys_for_its_radix_sort():
+    traced = jax.jit(jo.rank).trace(jax.ShapeDtypeStruct((N, N), "f4"))
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "xui32>" in program.split("stablehlo.sort")[1].split("}) :")[1].split(",")[0]
 
 
 def test_an_order_passes_through(d):

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
+from reference import plane
+from scipy.spatial.distance import squareform
 
+import jax_ordinal as jo
 from jax_ordinal._jax import sizes
 from jax_ordinal._jax.sizes import PER_ITEM, PER_PAIR, bucket, resized, trimmed
 
@@ -52,3 +56,56 @@ def test_programs_are_released_only_when_crowded(monkeypatch):
         jax.jit(lambda x: x + 1)(1)
         sizes.release_programs_if_crowded()
         assert len(released) == (maps > 1000)
+
+
+def every_function(n):
+    """The results of n items, each beside the shape that it should have."""
+    x = plane(np.random.default_rng(n), n)
+    names = [f"item {k}" for k in range(n)]
+    options = {"method": "midpoints", "project": False}
+
+    def leq(w, v, y, z):
+        return x[w, v] <= x[y, z]
+
+    estimate, order = jo.recover(pd.DataFrame(x, names, names), **options), jo.rank(squareform(x))
+    sample, key = jo.spaces.cube(jax.random.key(0), n), jax.random.key(1)
+    return [
+        (estimate.misfit, (n,)),
+        (estimate.link(x), (n, n)),
+        (estimate.rescaled([("item 0", "item 1", 2.0)]).distances, (n, n)),
+        (order.pairs, (1 + n * (n - 1) // 2,)),
+        (jo.recover(order, **options).distances, (n, n)),
+        (jo.recover_batch(np.stack([x, x]), **options)[1].distances, (n, n)),
+        (jo.recover_batch([x, x[1:, 1:]], **options)[1].distances, (n - 1, n - 1)),
+        (jo.chain_bounds(x).upper, (n, n)),
+        (jo.chain_bounds_from_oracle(leq, n).upper, (n, n)),
+        (jo.from_oracle(leq, n).ranks, (n, n)),
+        (jo.from_comparisons(jo.comparison_mask(x)).ranks, (n, n)),
+        (jo.midpoints(x, np.arange(n), 0), (n,)),
+        (jo.embed(estimate), (n, 2)),
+        (jo.strain(x, dim=None), ()),
+        (sample.distances, (n, n)),
+        (sample.hausdorff().value, ()),
+        (jo.spaces.tree_nodes(key, n).space.parents, (n,)),
+        (jo.spaces.great_circle(x[0], x[1]), (n, n)),
+        (jo.theory.hausdorff_distance(x[1:]), ()),
+        (jo.theory.gromov_hausdorff(x, x[1:, 1:]).upper, ()),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
+def test_another_size_in_the_bucket_compiles_nothing(caplog):
+    every_function(11)
+    with jax.log_compiles():
+        results = every_function(19)
+    assert [record.getMessage() for record in caplog.records] == []
+    assert [array.shape for array, _ in results] == [shape for _, shape in results]
+    assert all(isinstance(array, jax.Array) for array, _ in results)
+
+
+@pytest.mark.parametrize("key", [jax.random.key, jax.random.PRNGKey])
+@pytest.mark.parametrize("partitionable", [True, False])
+def test_padding_leaves_a_seeds_sample_as_it_is(key, partitionable):
+    with jax.threefry_partitionable(partitionable):
+        expected = jax.random.uniform(key(3), (7, 2))
+        np.testing.assert_array_equal(jo.spaces.cube(key(3), 7).points, expected)

@@ -209,7 +209,7 @@ def test_every_space_traces_with_strict_dtypes(x64):
 
 
 def test_memory_does_not_grow_with_the_dimension():
-    compiled = spaces.cube.lower(KEY, 1000, dim=50).compile()
+    compiled = jax.jit(lambda key: spaces.cube(key, 1000, dim=50)).lower(KEY).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 3 * 4 * 1000**2
 
 

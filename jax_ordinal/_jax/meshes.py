@@ -28,12 +28,21 @@ def on_any_mesh(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
         if mesh is None:
             return function(*args, **kwargs)
 
-        def call(arrays: dict[int, jax.Array]) -> Result:
+        host_results = []
+
+        def call(arrays: dict[int, jax.Array]) -> list[jax.Array]:
             merged = [arrays.get(k, leaf) for k, leaf in enumerate(leaves)]
             args, kwargs = jax.tree.unflatten(structure, merged)
-            return function(*args, **kwargs)
+            results, layout = jax.tree.flatten(function(*args, **kwargs))
+            # NumPy's arrays go round the mesh, which would narrow them to 32 bits.
+            host_results.append((results, layout))
+            return [leaf for leaf in results if isinstance(leaf, jax.Array)]
 
         whole = NamedSharding(mesh, PartitionSpec())
-        return jax.sharding.auto_axes(call, axes=mesh.explicit_axes, out_sharding=whole)(arrays)
+        on_mesh = jax.sharding.auto_axes(call, axes=mesh.explicit_axes, out_sharding=whole)(arrays)
+        (results, layout), placed = host_results[-1], iter(on_mesh)
+        return jax.tree.unflatten(
+            layout, [next(placed) if isinstance(leaf, jax.Array) else leaf for leaf in results]
+        )
 
     return wrapped

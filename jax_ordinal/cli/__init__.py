@@ -23,8 +23,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     use_compilation_cache()
     try:
         with warnings.catch_warnings():
-            # A cache that fails costs only time.
-            warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
             with quick_imports():
                 command = import_module(f"{__name__}._{options.command}")
             return command.run(options)

@@ -52,10 +52,10 @@ def chain_bounds_from_oracle(leq: Leq, n: int) -> Bounds:
 
     def matrix(links: np.ndarray) -> jax.Array:
         condensed = (links / (1 << int(ruler.depth))).astype(jnp.result_type(float))
-        return jnp.asarray(resized(padded_square(condensed, working_size(n)), (n, n)))
+        return jax.device_put(resized(padded_square(condensed, working_size(n)), (n, n)))
 
     lower, upper = map(matrix, measured(lengths, ruler, pairs))
-    chain = jnp.asarray(ruler.chain.astype(np.int32))
+    chain = jax.device_put(ruler.chain.astype(np.int32))
     return Bounds(jnp.int32(ruler.depth), chain, lower, upper, jnp.int32(0))
 
 

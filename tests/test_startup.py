@@ -1,0 +1,129 @@
+"""The command's cache of compiled stages."""
+
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental.compilation_cache import compilation_cache
+from reference import definition_4, plane
+
+from jax_ordinal.cli import _programs, _startup
+
+
+class Pair(NamedTuple):
+    total: jax.Array
+    power: jax.Array
+
+
+@pytest.fixture
+def runs(tmp_path, request):
+    """Makes the stage as each new run of the command would, and counts its traces."""
+    previous = jax.config.jax_enable_compilation_cache
+
+    def use_jaxs_cache(enabled):
+        jax.config.update("jax_enable_compilation_cache", enabled)
+        compilation_cache.reset_cache()
+
+    use_jaxs_cache(False)
+    request.addfinalizer(lambda: use_jaxs_cache(previous))
+
+    def new_run():
+        def stage(x, exponent, shift=0.0):
+            new_run.traces += 1
+            return Pair(jnp.sum(x) + shift, x**exponent)
+
+        options = {"static_argnums": 1}
+        return _programs.KeptStage(stage, tmp_path, jax.jit(stage, **options), options)
+
+    new_run.traces = 0
+    return new_run
+
+
+X = np.arange(3, dtype="f4")
+
+
+@pytest.mark.quick
+def test_a_later_run_traces_only_what_is_new(runs):
+    runs()(X, 2, shift=1.0)
+    result = runs()(X + 1, 2, shift=4.0)
+    assert (runs.traces, result.total, result.power.tolist()) == (1, 10, [1, 4, 9])
+    assert runs()(X, 3, shift=1.0).power.tolist() == [0, 1, 8]
+    assert runs()(X[:2], exponent=2).power.tolist() == [0, 1]
+    assert jax.jit(lambda x: runs()(x, 2).total + runs()(X, 2).total)(X) == 6
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-9] + bytes(9)])
+def test_a_damaged_entry_is_replaced(runs, tmp_path, damage):
+    runs()(X, 2)
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [int(runs()(X, 2).total) for _ in range(2)] == [3, 3]
+    assert runs.traces == 2
+
+
+@pytest.mark.quick
+def test_changed_code_loads_no_stale_program(runs, tmp_path, monkeypatch):
+    (package := tmp_path / "package").mkdir()
+    monkeypatch.setattr(_programs, "_PACKAGE", package)
+    monkeypatch.setattr(_programs, "_build", _programs._build.__wrapped__)
+    for text, traces in ("a = 1", 1), ("a = 2", 2), ("a = 1", 2):
+        (package / "helper.py").write_text(text)
+        runs()(X, 2)
+        assert runs.traces == traces
+
+
+@pytest.mark.quick
+def test_the_cap_drops_what_was_used_longest_ago(runs, tmp_path, monkeypatch):
+    runs()(X, 2)
+    (entry,) = tmp_path.iterdir()
+    (unused := tmp_path / "unused").write_bytes(bytes(10**6))
+    os.utime(entry, (1, 1))
+    os.utime(unused, (2, 2))
+    monkeypatch.setattr(_programs, "MOST_BYTES", 10**6)
+    runs()(X, 2)
+    runs()(X, 3)
+    assert entry.exists() and not unused.exists()
+
+
+@pytest.mark.quick
+@pytest.mark.skipif(sys.platform != "linux", reason="the folders differ")
+def test_the_cache_is_the_users_own_or_private_or_absent(monkeypatch, tmp_path):
+    def folder_with(**environment):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)} | environment)
+            return _startup.cache_folder()
+
+    assert folder_with() == tmp_path / "jax-ordinal"
+    assert folder_with().stat().st_mode & 0o077 == 0
+    assert (
+        folder_with(JAX_COMPILATION_CACHE_DIR=f"{tmp_path}/mine") == tmp_path / "mine/jax-ordinal"
+    )
+    assert folder_with(JAX_ENABLE_COMPILATION_CACHE="False") is None
+    (tmp_path / "file").touch()
+    assert folder_with(XDG_CACHE_HOME=str(tmp_path / "file")) is None
+    folder_with().chmod(0o777)
+    assert folder_with() is None
+
+
+def test_the_command_keeps_its_stages_for_a_nearby_size(tmp_path):
+    def run(n):
+        np.save(tmp_path / "in.npy", plane(np.random.default_rng(n), n))
+        command = [sys.executable, "-m", "jax_ordinal", "recover", tmp_path / "in.npy"]
+        command += ["--method=midpoints", "--no-project", "-o", tmp_path / f"{n}.npy"]
+        command += ["--coordinates", tmp_path / f"{n}.map.npy"]  # this stage calls LAPACK
+        settings = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    assert "jit(midpoints_draft)" in run(20)
+    assert "midpoints_draft" not in run(25)
+    expected = definition_4(plane(np.random.default_rng(25), 25))[3]
+    np.testing.assert_array_equal(np.load(tmp_path / "25.npy"), expected)
+    assert np.load(tmp_path / "25.map.npy").shape == (25, 2)
