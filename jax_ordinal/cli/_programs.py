@@ -136,7 +136,7 @@ def _loaded(path: Path) -> jax.stages.Compiled | None:
 
 @cache
 def _start_lapack() -> None:
-    """JAX binds LAPACK when it first lowers a call to it. A kept program would crash before that."""
+    """JAX binds LAPACK when it first lowers a call to it. Until then a kept program crashes."""
     jax.jit(jax.lax.linalg.cholesky).lower(np.ones((1, 1), np.float32))
 
 
