@@ -1,6 +1,5 @@
 """Running a concrete batch a chunk at a time, so that working memory does not grow with it."""
 
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.loops import on_cpu
 from jax_ordinal._jax.memory import capacity, require
 from jax_ordinal._jax.settings import own_checks
-from jax_ordinal._jax.sizes import trimmed
+from jax_ordinal._jax.sizes import host_buffer, trimmed
 from jax_ordinal._observations.input import BYTES_AN_ENTRY, Array, own_precision
 from jax_ordinal._observations.keys import Keys, keys_of, value_type
 from jax_ordinal._observations.order import Order, order_of, rank
@@ -35,8 +34,6 @@ _CPU_CHUNK_MEMBERS = 32
 _CPU_CHUNK_ENTRIES = 2**18
 # Fewer members run one by one, on the programs that `recover` has compiled.
 _FEWEST_TO_TRACE = 64
-# XLA on a CPU adopts a host buffer with this alignment, and copies any other.
-_ALIGNMENT = 64
 
 # A matrix or a condensed vector with its size, or an order; or a batch of either.
 Dataset = tuple[Array, Array] | Order
@@ -135,7 +132,9 @@ class Runner:
 
         # One chunk goes first, or every thread would compile the same program.
         first = solved(chunks[0])
-        results = jax.tree.map(partial(_host_buffer, chunks[-1].stop), first)
+        results = jax.tree.map(
+            lambda x: host_buffer((chunks[-1].stop, *x.shape[1:]), x.dtype), first
+        )
         bar.update(store(chunks[0], first))
         with ThreadPoolExecutor(threads) as pool:
             for finished in (pool.map if threads > 1 else map)(store, chunks[1:]):
@@ -192,14 +191,6 @@ def _solve_on_cpu(orders: Order, options: Options) -> Estimate:
         ):
             whole[member] = part
     return estimates
-
-
-def _host_buffer(count: int, like: np.ndarray) -> np.ndarray:
-    shape = (count, *like.shape[1:])
-    length = math.prod(shape) * like.itemsize
-    raw = np.empty(length + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + length].view(like.dtype).reshape(shape)
 
 
 def _working_bytes(n: int, members: int, in_turn: bool) -> int:

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import DTypeLike
 
 from jax_ordinal._jax.loops import is_concrete
 
@@ -27,6 +28,9 @@ PER_PAIR = {"item_axes": 2}
 
 # (largest size, step). The steps are finest where the work dwarfs the time to compile it.
 _STEPS = ((128, 32), (1024, 64), (8192, 128), (np.inf, 16))
+
+# XLA on a CPU adopts a host buffer with this alignment, and copies any other.
+_ALIGNMENT = 64
 
 _COMPILED = "/jax/core/compile/backend_compile_duration"
 # Linux allows a process 65,530 memory maps by default, and XLA aborts when they run out.
@@ -89,15 +93,27 @@ def _in_host_memory(x: Any) -> bool:
     return is_concrete(x) and [device.platform for device in x.devices()] == ["cpu"]
 
 
+def host_buffer(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An empty NumPy array that JAX on a CPU can take over without a copy."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(length + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + length].view(dtype).reshape(shape)
+
+
 def resized(x: Any, shape: tuple[int, ...], fill: Any = 0) -> Any:
     """`x` cut or padded at the end of each axis. A NumPy array stays one, and so does JAX's."""
     if x.shape == shape:
         return x
-    arrays = arrays_for(x)
-    kept = tuple(map(min, x.shape, shape))
-    part = arrays.asarray(x)[tuple(map(slice, kept))]
-    growth = [(0, new - old) for new, old in zip(shape, kept, strict=True)]
-    return stored_like(arrays.pad(part, growth, constant_values=fill), x)
+    kept = tuple(map(slice, map(min, x.shape, shape)))
+    if arrays_for(x) is jnp:
+        growth = [(0, max(new - old, 0)) for new, old in zip(shape, x.shape, strict=True)]
+        return jnp.pad(x[kept], growth, constant_values=fill)
+    result = host_buffer(shape, x.dtype)
+    result[kept] = np.asarray(x)[kept]
+    for axis, old in enumerate(x.shape):
+        np.moveaxis(result, axis, 0)[old:] = fill
+    return stored_like(result, x)
 
 
 def repeating_last(x: Any, shape: tuple[int, ...]) -> Any:

@@ -254,13 +254,20 @@ def completeness(keys: Keys) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
 
 
 def order_of(keys: Keys, dtype: np.dtype, similarity: bool) -> Order:
-    """Sort keys that come from values of `dtype`. They may have a leading batch axis."""
+    """Sort keys that come from values of `dtype`. They may have a leading batch axis.
+
+    Each step frees what the next does not need: ranking would otherwise set the peak of memory.
+    """
     listing = _list_pairs(keys.matrix)
     diagonal, size, status = keys.diagonal, keys.size, keys.status
     del keys
     ordered, slots = sort_keys(listing)
     del listing
-    return _assemble(ordered, slots, (diagonal, size, status), dtype, similarity)
+    levels, top, pairs, starts, values = _read_off(ordered, slots, diagonal, dtype, similarity)
+    del ordered, slots
+    if arrays_for(levels) is np:
+        levels.block_until_ready()  # or the next stage would take memory before this one frees any
+    return Order(_rank_matrix(levels, pairs), top, pairs, starts, values, size, status)
 
 
 def _pair_in_slot(slot: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -283,19 +290,15 @@ def _list_pairs(matrix: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=(3, 4))
-def _assemble(
-    ordered: jax.Array,
-    slots: jax.Array,
-    scalars: tuple[jax.Array, jax.Array, jax.Array],
-    dtype: np.dtype,
-    similarity: bool,
-) -> Order:
+def _read_off(
+    ordered: jax.Array, slots: jax.Array, diagonal: jax.Array, dtype: np.dtype, similarity: bool
+) -> tuple[jax.Array, ...]:
+    """The rank of each sorted key, and then `top`, `pairs`, `starts` and `values` of its order."""
     if ordered.ndim > 1:
-        assemble = partial(_assemble, dtype=dtype, similarity=similarity)
-        return jax.vmap(assemble)(ordered, slots, scalars)
-    diagonal, size, status = scalars
+        read_off = partial(_read_off, dtype=dtype, similarity=similarity)
+        return jax.vmap(read_off)(ordered, slots, diagonal)
+    assert_shapes((ordered, slots.shape), (diagonal, ()))
     n = item_count((len(slots) - 1,))
-    assert_shapes((ordered, slots.shape), ([diagonal, size, status], ()))
     row, column = _pair_in_slot(slots)
     pairs = row * n + column
     observed = ordered != absent(ordered)
@@ -303,13 +306,6 @@ def _assemble(
     levels = running_sum(is_new.astype(jnp.int32))
     count = jnp.sum(observed, dtype=jnp.int32)
     starts = jnp.full(len(levels) + 1, count).at[levels].min(lax.iota(jnp.int32, len(levels)))
-    one_way = (
-        jnp.full(n * n, MISSING, jnp.int32)
-        .at[pairs]
-        .set(jnp.where(observed, levels, MISSING), unique_indices=True)
-    )
-    one_way = one_way.reshape(n, n)
-    ranks = jnp.where(jnp.eye(n, dtype=bool), 0, jnp.maximum(one_way, one_way.T))
 
     nearest = ordered[min(1, len(ordered) - 1)]
     zero = jnp.where(diagonal == absent(ordered), nearest, diagonal)
@@ -317,7 +313,16 @@ def _assemble(
     keys = jnp.where(observed, ordered, ordered[count - 1])
     keys = jnp.where(keys == coincident(keys), jnp.where(zero == absent(keys), 0, zero), keys)
     values = to_values(keys, dtype, similarity)
-    return Order(ranks, levels[count - 1], pairs, starts, values, size, status)
+    return jnp.where(observed, levels, MISSING), levels[count - 1], pairs, starts, values
+
+
+@jax.jit
+def _rank_matrix(levels: jax.Array, pairs: jax.Array) -> jax.Array:
+    if levels.ndim > 1:
+        return jax.vmap(_rank_matrix)(levels, pairs)
+    n = item_count((len(pairs) - 1,))
+    lower = jnp.zeros(n * n, jnp.int32).at[pairs].set(levels, unique_indices=True).reshape(n, n)
+    return lower + lower.T
 
 
 @jax.jit
