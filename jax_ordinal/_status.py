@@ -16,6 +16,7 @@ class Status(IntEnum):
     BAD_SIZE = 4
     NOT_AN_ORDER = 5
     MALFORMED = 6
+    NOT_FINITE = 7
 
     @property
     def message(self) -> str:
@@ -40,6 +41,7 @@ _STATUS_MESSAGES = {
     Status.BAD_SIZE: "size must be between 1 and the number of rows of the matrix.",
     Status.NOT_AN_ORDER: "The comparisons are not a total preorder of the unordered pairs.",
     Status.MALFORMED: "The dataset is not a square matrix or a condensed vector of real numbers.",
+    Status.NOT_FINITE: "An entry is NaN or infinite. Fill in the missing pairs first.",
 }
 
 

@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jax_ordinal as jo
+from jax_ordinal._jax import memory
 
 N = 12
 BATCH = 4
@@ -211,6 +212,50 @@ def test_gradients_match_finite_differences(rng, function):
             x, step = x**power + 0.01, 1e-9 * (direction - 0.5)
             expected = (score(x + step, weights)[0] - score(x - step, weights)[0]) / 2
             assert_allclose(np.sum(score(x, weights)[1] * step), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("function", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+def test_a_sharded_batch_passes_jax_checks_and_a_bad_member_has_a_nan_gradient(function):
+    step = jax.jit(jax.vmap(jax.value_and_grad(lambda x: jnp.sum(function(x)))))
+    mesh = jax.make_mesh((2,), ("batch",), devices=jax.devices("cpu")[:2])
+    xs = inputs()
+    with jax.numpy_rank_promotion("raise"), jax.debug_nans(True):
+        good = step(jax.device_put(xs, NamedSharding(mesh, P("batch"))))
+        assert good[1].sharding.spec[0] == "batch"
+    assert_allclose(good[0], [function(x).sum() for x in xs], rtol=1e-5)
+    xs[1, 3, 4] = np.nan
+    with jax.numpy_rank_promotion("raise"):
+        loss, gradient = map(np.asarray, step(jax.device_put(xs, NamedSharding(mesh, P("batch")))))
+    assert np.isnan(loss[1])
+    assert np.isnan(gradient[1][np.tri(N, k=-1, dtype=bool)]).all()
+    assert_array_equal(np.delete(gradient, 1, 0), np.delete(np.asarray(good[1]), 1, 0))
+
+
+@pytest.mark.parametrize("function", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+def test_a_gradient_that_cannot_fit_is_refused_where_the_value_fits(monkeypatch, function):
+    x = jax.ShapeDtypeStruct((3000, 3000), "f4")
+    monkeypatch.setattr(memory, "available", lambda: 13 * 4 * 3000**2)
+    assert len(jax.eval_shape(function, x).shape) == 2
+    with pytest.raises(jo.TooLargeError, match="gradient"):
+        jax.eval_shape(jax.grad(lambda x: function(x).sum()), x)
+
+
+def metric_stages(x):
+    return {name: EXACT[name](x) for name in DIFFERENTIABLE}
+
+
+def test_the_metric_stages_take_a_matrix_sharded_by_rows():
+    mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu")[:2])
+    found = jax.jit(metric_stages)(jax.device_put(inputs()[0], NamedSharding(mesh, P("rows"))))
+    jax.tree.map(partial(assert_allclose, rtol=1e-6), found, metric_stages(inputs()[0]))
+
+
+def test_the_metric_stages_serialise_for_several_platforms():
+    pytest.importorskip("flatbuffers")
+    x = inputs()[0]
+    exported = jax.export.export(jax.jit(metric_stages), platforms=("cpu", "cuda"))(x)
+    found = jax.export.deserialize(exported.serialize()).call(x)
+    jax.tree.map(partial(assert_allclose, rtol=1e-6), found, metric_stages(x))
 
 
 def test_gradients_need_quadratic_memory():

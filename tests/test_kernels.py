@@ -15,8 +15,7 @@ def form(request, monkeypatch):
         request.getfixturevalue("accelerator_forms")
     if request.param.endswith("large"):
         monkeypatch.setattr(forms, "_LARGE", 1)
-        monkeypatch.setattr(forms, "_DEPTH_IF_LARGE", 32)
-        monkeypatch.setattr(forms, "_BLOCKS", 3)
+        monkeypatch.setattr(forms, "_DEPTHS", [(np.inf, 32)])
 
 
 def test_every_form_is_right(form, rng):

@@ -1,9 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import squareform
 
 import jax_ordinal as jo
 
@@ -58,12 +61,84 @@ def test_wide_host_integers_do_not_wrap_round(rng):
     assert_array_equal(jo.min_plus(weights, weights), reference.min_plus(1.0 * weights, weights))
 
 
-def test_weights_past_float32_do_not_become_missing_edges(rng):
-    weights = rng.random((N, N)) * 1e60
-    with pytest.raises(ValueError, match="too large for float32"):
-        jo.shortest_paths(weights)
-    with jax.enable_x64(True):
-        assert_allclose(jo.shortest_paths(weights), reference.floyd_warshall(weights), rtol=1e-14)
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(1e60, "f8"), (1e-50, "f8"), (5e36, "f8"), (5e36, "f4"), (2.0**-140, "f4")]
+)
+def test_weights_and_sums_past_float32_come_out_in_float64(rng, scale, dtype):
+    weights = (sparse_weights(rng, (N, N), 0.25).astype(float) * scale).astype(dtype)
+    exact = weights.astype(float)
+    assert_allclose(jo.shortest_paths(weights), reference.floyd_warshall(exact), rtol=1e-7)
+    assert_allclose(jo.min_plus(weights, weights), reference.min_plus(exact, exact), rtol=1e-7)
+
+
+def test_one_tiny_weight_among_ordinary_ones_is_kept():
+    paths = np.asarray(jo.shortest_paths([1e-50, np.inf, 1.0]))
+    assert_array_equal(paths[0], [0, 1e-50, 1])
+
+
+def test_an_overflow_that_cannot_be_avoided_is_never_a_missing_path():
+    chain = np.array([[0, 1, np.inf], [np.inf, 0, 1], [np.inf, np.inf, 0]])
+    with pytest.raises(ValueError, match="too large for its float type"):
+        jo.shortest_paths(chain * 1e308)
+    expected = np.array([[0, 2e38, np.nan], [np.inf, 0, 2e38], [np.inf, np.inf, 0]], "f4")
+    both = jax.jit(lambda x: (jo.shortest_paths(x), jo.min_plus(x, x)))
+    assert_array_equal(both((chain * 2e38).astype("f4")), [expected, expected])
+    with pytest.raises(ValueError, match="too small for float32"):
+        jax.jit(lambda x: jo.min_plus(x, chain * 1e-50))(chain)
+
+
+def test_tables_are_read_by_their_labels(rng):
+    a, b = sparse_weights(rng, (N, N), 0.5), sparse_weights(rng, (N, 5), 0.5)
+    names, order = list("abcdefghijkl"), rng.permutation(N)
+    table, tall = pd.DataFrame(a, names, names).iloc[:, order], pd.DataFrame(b, names)
+    assert_array_equal(jo.shortest_paths(table), reference.floyd_warshall(a))
+    assert_array_equal(jo.min_plus(table, table), reference.min_plus(a, a))
+    for right in tall.iloc[order[::-1]], b, pd.DataFrame(b):
+        assert_array_equal(jo.min_plus(table, right), reference.min_plus(a, b))
+    assert_array_equal(jo.min_plus(tall.T.iloc[:, order], table), reference.min_plus(b.T, a))
+    with pytest.raises(ValueError, match="'z'"):
+        jo.min_plus(table, tall.rename(index={"a": "z"}))
+    table.loc["b", "e"] = np.nan
+    with pytest.raises(ValueError, match=r"weights\['b', 'e'\] is nan"):
+        jo.shortest_paths(table)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_matrix, sparse.csc_array])
+def test_a_sparse_matrix_has_an_edge_wherever_it_stores_a_value(rng, kind):
+    weights = sparse_weights(rng, (N, N), 0.2)
+    weights[0, 1] = 0
+    edges = np.nonzero(weights < np.inf)
+    graph = kind((weights[edges].astype(int), edges), (N, N))
+    assert_array_equal(jo.shortest_paths(graph), reference.floyd_warshall(weights))
+    assert_array_equal(jo.min_plus(graph, weights), reference.min_plus(weights, weights))
+    with pytest.raises(ValueError, match="is nan"):
+        jo.shortest_paths(graph * np.nan)
+    with pytest.raises(jo.TooLargeError):
+        jo.shortest_paths(kind((10**6, 10**6)))
+
+
+def test_the_zeros_that_fill_a_sparse_block_are_no_edges():
+    row = np.eye(N, k=1) + np.eye(N, k=-1)
+    blocks = sparse.bsr_array(row, blocksize=(3, 3))
+    assert_array_equal(jo.shortest_paths(blocks), reference.line(np.arange(N)))
+
+
+def test_a_condensed_vector_is_an_undirected_graph(rng):
+    vector = sparse_weights(rng, N * (N - 1) // 2, 0.3)
+    assert_array_equal(jo.shortest_paths(vector), reference.floyd_warshall(squareform(vector)))
+
+
+def test_sizes_of_one_bucket_share_their_programs(rng, caplog):
+    def run_all(n):
+        x = reference.plane(rng, n) ** 2
+        return jo.min_plus(x, x[:, 1:]), jo.shortest_paths(x), jo.nearest_metric(x)
+
+    run_all(N)
+    with jax.log_compiles():
+        product, paths, projection = run_all(N + 7)
+    assert not [record for record in caplog.records if "Compiling" in record.message]
+    assert (product.shape, paths.shape) == ((N + 7, N + 6), (N + 7, N + 7))
+    assert (projection.metric.shape, projection.witness.shape) == (paths.shape, (N + 7,))
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf])

@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import floyd_warshall, least_radius, line, plane, symmetric, triangle_violation
+from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
 import jax_ordinal as jo
@@ -159,6 +163,42 @@ def test_a_bad_target_is_refused_or_marked(rng):
     assert_array_equal(results.metric[0], jo.nearest_metric(good).metric)
     assert np.isnan(results.metric[1:]).all()
     assert results.converged.tolist() == [True, False, False, False]
+    assert results.status.tolist() == [0, *[jo.Status.NOT_FINITE] * 2, jo.Status.ASYMMETRIC]
+
+
+def follow_advice(x, pattern):
+    """The value of the code that the error for `x` suggests."""
+    with pytest.raises(ValueError, match=pattern) as error:
+        jo.nearest_metric(x)
+    code = re.search(pattern, str(error.value))[1]
+    return eval(code, {"x": x, "np": np, "shortest_paths": jo.shortest_paths})
+
+
+def test_the_advice_for_missing_pairs_leads_to_the_metric():
+    truth = line(np.arange(N))
+    near = np.where(truth <= 2, truth, np.nan)
+    table = pd.DataFrame(near).iloc[:, ::-1]
+    for x in near, squareform(near, checks=False), table, csr_array(np.nan_to_num(near)):
+        filled = follow_advice(x, r"use (shortest_paths.*)\.$")
+        assert_array_equal(jo.nearest_metric(filled).metric, truth)
+    lower = np.where(np.tri(N), truth, np.nan)
+    for x in lower, pd.DataFrame(lower).iloc[:, ::-1]:
+        assert_array_equal(jo.nearest_metric(follow_advice(x, r"as in (.*)\.$")).metric, truth)
+
+
+def test_padding_changes_nothing(rng):
+    padded = jax.jit(lambda x, size: jo.nearest_metric(x, size=size))
+    for family in FAMILIES.values():
+        size = int(rng.integers(5, N + 1))
+        target = family(rng, size)
+        x = np.pad(target, (0, N - size), constant_values=np.nan)
+        for result in padded(x, size), jo.nearest_metric(x, size=size):
+            metric = np.asarray(result.metric)
+            assert not metric[size:].any()
+            check_is_optimal(
+                target, replace(result, metric=metric[:size, :size]), least_radius(target)
+            )
+    assert padded(np.ones((N, N)), N + 1).status == jo.Status.BAD_SIZE
 
 
 def test_the_asymmetry_error_offers_no_option_that_is_not_there(rng):

@@ -21,9 +21,9 @@ from jax_ordinal._jax.vectors import lesser
 
 # Rank-1 updates whose operands fit a CPU's registers.
 _CPU_DEPTH = 8
-# Rows and columns of the results that a GPU thread keeps in registers. XLA fuses at most 96
-# operands and results, and a reduction that it does not fuse takes cubic memory.
-_A_THREAD = 8, 4
+# Rows and columns of the results that a GPU thread keeps in registers. More gain nothing on an
+# H100, and past 40 XLA does not fuse the sums, which then take cubic memory.
+_A_THREAD = 4, 3
 # Rows and columns of the 128 threads that share a cache.
 _THREADS = 16, 8
 # The successive k that a GPU thread loads at once.
@@ -32,9 +32,8 @@ _RUN = 4
 _K_AXES = 0, 3
 # With fewer items, results kept in registers would leave most of a GPU idle.
 _LARGE = 1024
-_DEPTH_IF_SMALL, _DEPTH_IF_LARGE = 64, 256
-# Eight blocks a side leave 56% of a symmetric matrix to compute.
-_BLOCKS = 8
+# (most items, depth). Deeper panels pass over the matrix less often, but are slower to close.
+_DEPTHS = (_LARGE - 1, 64), (4096, 256), (np.inf, 512)
 
 _NO_INDEX = np.iinfo(np.int32).max
 
@@ -72,12 +71,12 @@ def cpu_form() -> Form:
 def accelerator_form(rows: int, columns: int, symmetric: bool) -> Form:
     """Deep panels and few tiles for a result of that shape, so that each launch has much to do."""
     large = min(rows, columns) >= _LARGE
-    depth = _DEPTH_IF_LARGE if large else _DEPTH_IF_SMALL
+    depth = next(depth for most, depth in _DEPTHS if rows <= most)
     relax = _in_registers if large else _reduced
     return Form(
         depth=depth,
         alignment=depth,
-        widest=-(-rows // (_BLOCKS * depth)) * depth if symmetric and large else rows,
+        widest=2 * depth if symmetric and large else rows,
         strip=max(columns, 1),
         prefetch=False,
         relax=relax,
@@ -142,14 +141,14 @@ def _in_registers(tiles: jax.Array, left: jax.Array, right: jax.Array) -> jax.Ar
     left, right = map(strands, (left, right), _A_THREAD, _THREADS)
     # Tile, block of rows, run of k, block of columns, thread's row, thread's column, place in run.
     shape = (count, left.shape[3], len(left), right.shape[3], *_THREADS, _RUN)
-    lefts = [
-        lax.broadcast_in_dim(strand, shape, (0, 1, 2, 4, 6))
-        for strand in jnp.unstack(left.transpose(4, 2, 3, 0, 5, 1))
-    ]
-    rights = [
-        lax.broadcast_in_dim(strand, shape, (0, 2, 3, 5, 6))
-        for strand in jnp.unstack(right.transpose(4, 2, 0, 3, 5, 1))
-    ]
+
+    def spread(strands: jax.Array, axes: tuple[int, ...]) -> list[jax.Array]:
+        # Flat, and behind a barrier, so that XLA cannot pick a layout that scatters the loads.
+        flat = lax.optimization_barrier(jnp.unstack(strands.reshape(len(strands), -1)))
+        return [lax.broadcast_in_dim(x.reshape(strands.shape[1:]), shape, axes) for x in flat]
+
+    lefts = spread(left.transpose(4, 2, 3, 0, 5, 1), (0, 1, 2, 4, 6))
+    rights = spread(right.transpose(4, 2, 0, 3, 5, 1), (0, 2, 3, 5, 6))
     sums = [lax.add(a, b) for a in lefts for b in rights]
     nothing = [np.array(np.inf, tiles.dtype)] * len(sums)
     least = lax.reduce(sums, nothing, lambda a, b: list(map(lax.min, a, b)), (2, 6))

@@ -1,202 +1,242 @@
-"""The min-plus product and all-pairs shortest paths, with gradients in O(n^2) memory."""
+"""The min-plus product and all-pairs shortest paths."""
 
+import math
 from collections.abc import Callable
-from functools import partial
+from enum import IntEnum
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
 
-from jax_ordinal._jax.loops import is_concrete, repeat
+from jax_ordinal._jax.loops import is_concrete
 from jax_ordinal._jax.memory import require
-from jax_ordinal._metric import kernels
-from jax_ordinal._observations.input import Array, real_array, square_size
+from jax_ordinal._jax.platforms import jit_with_wide_vectors
+from jax_ordinal._jax.settings import entry_point
+from jax_ordinal._jax.sizes import bucket, pair_mask, resized, working_size
+from jax_ordinal._metric.derivatives import closure, nan_unless, product, with_gradient_room
+from jax_ordinal._metric.weights import (
+    Weights,
+    dense,
+    factors,
+    graph,
+    host_square,
+    narrowed,
+    working_float,
+)
+from jax_ordinal._observations.input import (
+    Array,
+    Labels,
+    Pairwise,
+    item_count,
+    named,
+    own_precision,
+    require_room,
+    square_size,
+)
+from jax_ordinal._observations.keys import padded_square
+from jax_ordinal._status import first_that_holds
 
-_COPIES = 6  # of the result's size, alive at once in a kernel
-_OPERAND_COPIES = 2
+# Arrays of an operand's or the result's size that are alive at once.
+_OPERAND_COPIES = 3
+_PRODUCT_COPIES = 4
+_CLOSURE_COPIES = 7
+_PRODUCT_GRADIENT_COPIES = 5  # of each operand and of the result
+_CLOSURE_GRADIENT_COPIES = 18
 _REMEDY = "Work on a part of the matrix."
+# Past this many sums, padding a short side to the least shared size would be felt.
+_FEW_SUMS = 2**25
 
 
-def min_plus(a: ArrayLike, b: ArrayLike) -> jax.Array:
+class _Fault(IntEnum):
+    NONE = 0
+    BAD_WEIGHT = 1
+    NEGATIVE_CYCLE = 2
+    OVERFLOW = 3
+    UNDERFLOW = 4
+
+
+@entry_point
+def min_plus(a: Pairwise, b: Pairwise) -> jax.Array:
     """The product `c[i, j] = min over k of a[i, k] + b[k, j]`.
 
     Args:
-        a: Shape (n, k). `inf` means no edge. Integers are taken as floats.
-        b: Shape (k, m).
+        a: Shape (n, k). `inf` means no edge, as does an absent entry of a sparse matrix. Integers
+            are taken as floats.
+        b: Shape (k, m). If both are DataFrames, its rows are matched to the columns of `a` by
+            label.
 
     Raises:
-        ValueError: For NaN or `-inf`. Under `jit` or `vmap` the result is NaN instead.
+        ValueError: For NaN or `-inf`. Under `jit` or `vmap` the result and its gradient are NaN
+            instead.
 
     Example:
         >>> min_plus([[1.0, 5.0]], [[7.0], [2.0]]).tolist()
         [[7.0]]
     """
-    a, b = real_array(a, "a"), real_array(b, "b")
+    a, b = factors(a, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
         raise ValueError(f"min_plus needs shapes (n, k) and (k, m), not {a.shape} and {b.shape}.")
-    rows, columns = len(a), b.shape[1]
-    entries = _COPIES * rows * columns + _OPERAND_COPIES * (a.size + b.size)
-    require(entries * working_float(a, b).itemsize, f"A {rows:,} by {columns:,} product", _REMEDY)
-    result, valid = _checked_product(_narrowed(a, "a"), _narrowed(b, "b"))
-    if is_concrete(valid) and not valid:
-        _refuse_bad_weights(a=a, b=b)
-    return result
+    shape = a.shape[0], b.shape[1]
+    rows, inner, columns = _working_sides(a, b)
+    entries = _PRODUCT_COPIES * rows * columns + _OPERAND_COPIES * inner * (rows + columns)
+
+    def compute(a: Array, b: Array) -> tuple[jax.Array, jax.Array]:
+        a, b = resized(a, (rows, inner), np.inf), resized(b, (inner, columns), np.inf)
+        return _checked_product(a, b)
+
+    work = "A {:,} by {:,} product".format(*shape)
+    return resized(_in_enough_precision(compute, {"a": a, "b": b}, entries, work), shape)
 
 
-def shortest_paths(weights: ArrayLike) -> jax.Array:
+def _working_sides(a: Weights, b: Weights) -> list[int]:
+    sides = *a.shape, b.shape[1]
+    shared = [working_size(side, a, b) for side in sides]
+    if math.prod(shared) <= _FEW_SUMS:
+        return shared
+    return [side if side < bucket(1) else size for side, size in zip(sides, shared, strict=True)]
+
+
+@entry_point
+def shortest_paths(weights: Pairwise) -> jax.Array:
     """The length of the shortest path from each node to each other.
 
     Args:
-        weights: Shape (n, n); `weights[i, j]` is the edge from i to j. `inf` means no edge, and
+        weights: A square matrix, a condensed vector, a DataFrame or a SciPy sparse matrix.
+            `weights[i, j]` is the edge from i to j. `inf` or an absent entry means no edge, and
             zero is an edge of no length. The diagonal is ignored.
 
     Raises:
         ValueError: For NaN, `-inf` or a cycle of negative length. Under `jit` or `vmap` the
-            result is NaN instead.
+            result and its gradient are NaN instead.
 
     Example:
         >>> shortest_paths([[0, 1, 9], [1, 0, 1], [9, 1, 0]])[0].tolist()
         [0.0, 1.0, 2.0]
     """
-    weights = real_array(weights, "weights")
-    n = square_size(weights.shape, "weights")
-    needed = _COPIES * n * n * working_float(weights).itemsize
-    require(needed, f"Shortest paths among {n:,} nodes", _REMEDY)
-    weights = _narrowed(weights, "weights")
-    paths, valid = _checked_closure(weights)
-    if is_concrete(valid) and not valid:
-        _refuse_bad_weights(weights=jnp.fill_diagonal(jnp.asarray(weights), 0, inplace=False))
-        raise ValueError("weights has a cycle of negative length, so no path is shortest.")
-    return paths
+    weights, labels = graph(weights)
+    n = item_count(weights.shape) if weights.ndim == 1 else square_size(weights.shape, "weights")
+    if weights.ndim == 1:
+        require_room(n)
+    side = working_size(n, weights)
+
+    def compute(weights: Array) -> tuple[jax.Array, jax.Array]:
+        return _checked_closure(padded_square(weights, side), np.int32(n))
+
+    entries, work = _CLOSURE_COPIES * side**2, f"Shortest paths among {n:,} nodes"
+    return resized(
+        _in_enough_precision(compute, {"weights": weights}, entries, work, labels), (n, n)
+    )
 
 
-def working_float(*arrays: Array) -> np.dtype:
-    """The widest float type among `arrays`, at least float32; integers count as JAX's default."""
-    kinds = [x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else float for x in arrays]
-    return jnp.result_type(float if any(np.dtype(kind) == np.float64 for kind in kinds) else "f4")
-
-
-def _narrowed(x: Array, name: str) -> Array:
-    """A 64-bit host array as JAX's float. JAX would wrap its integers and overflow its floats."""
-    if isinstance(x, jax.Array) or x.itemsize < 8:
-        return x
+def _in_enough_precision(
+    compute: Callable[..., tuple[jax.Array, jax.Array]],
+    operands: dict[str, Weights],
+    entries: int,
+    work: str,
+    labels: Labels = None,
+) -> jax.Array:
+    """Run `compute` in JAX's float type, or in float64 if the weights or their sums need that."""
+    dtype = working_float(*operands.values())
+    require(entries * dtype.itemsize, work, _REMEDY)
+    arrays = {name: dense(x, name) for name, x in operands.items()}
+    can_widen = dtype != np.float64 and is_concrete(arrays)
     try:
-        with np.errstate(over="raise"):
-            return x.astype(working_float(x), copy=False)
+        result, fault = compute(*(narrowed(x, dtype) for x in arrays.values()))
+        widen = can_widen and is_concrete(fault) and int(fault) >= _Fault.OVERFLOW
     except FloatingPointError:
+        if not can_widen:
+            raise ValueError(
+                "An entry is too large or too small for float32. Rescale the weights, or turn on "
+                "jax_enable_x64. Use inf for a missing edge."
+            ) from None
+        widen = True
+    if widen:
+        require(entries * 8, work, _REMEDY)
+        wide = [np.asarray(x, np.float64) for x in arrays.values()]
+        with own_precision(wide):
+            result, fault = compute(*wide)
+    if is_concrete(fault):
+        _refuse(_Fault(int(fault)), arrays, labels)
+    return result
+
+
+def _refuse(fault: _Fault, arrays: dict[str, Array], labels: Labels) -> None:
+    if fault == _Fault.BAD_WEIGHT:
+        for name, array in arrays.items():
+            values = host_square(array)
+            bad = ~(values > -np.inf)
+            if name == "weights":
+                np.fill_diagonal(bad, False)
+            for pair in np.argwhere(bad)[:1]:
+                raise ValueError(
+                    f"{name}[{named(pair, labels)}] is {values[tuple(pair)]}. "
+                    "Use inf for a missing edge."
+                )
+    if fault == _Fault.NEGATIVE_CYCLE:
+        raise ValueError("weights has a cycle of negative length, so no path is shortest.")
+    if fault == _Fault.OVERFLOW:
         raise ValueError(
-            f"{name} has entries too large for float32. Rescale it, or turn on jax_enable_x64. "
-            "Use inf for a missing edge."
-        ) from None
+            "A length is too large for its float type. Divide the weights by a constant, and use "
+            "inf for a missing edge."
+        )
 
 
-def _refuse_bad_weights(**arrays: ArrayLike) -> None:
-    for name, array in arrays.items():
-        values = np.asarray(lax.stop_gradient(jnp.asarray(array, float)))
-        for i, j in np.argwhere(~(values > -np.inf))[:1]:
-            raise ValueError(f"{name}[{i}, {j}] is {values[i, j]}. Use inf for a missing edge.")
-
-
-@jax.jit
+@jit_with_wide_vectors
 def _checked_product(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
-    a, b = (x.astype(working_float(a, b)) for x in (a, b))
-    valid = jnp.all(a > -jnp.inf) & jnp.all(b > -jnp.inf)
-    return jnp.where(valid, product(a, b), jnp.nan), valid
-
-
-@jax.jit
-def _checked_closure(weights: jax.Array) -> tuple[jax.Array, jax.Array]:
-    weights = jnp.where(
-        jnp.eye(len(weights), dtype=bool), 0, weights.astype(working_float(weights))
+    scale, valid, flushed = _survey((a, b), terms=2)
+    result, overflows = _unscaled(product(a * scale, b * scale), scale)
+    fault = first_that_holds(
+        (~valid, int(_Fault.BAD_WEIGHT)),
+        (overflows, int(_Fault.OVERFLOW)),
+        (flushed, int(_Fault.UNDERFLOW)),
     )
-    paths = closure(weights, False)
-    valid = jnp.all(weights > -jnp.inf) & jnp.all(jnp.diagonal(paths) == 0)
-    return jnp.where(valid, paths, jnp.nan), valid
+    entries = _PRODUCT_GRADIENT_COPIES * (a.size + b.size + result.size)
+    return nan_unless(valid, with_gradient_room(entries, result), (a, b)), fault
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def product(a: jax.Array, b: jax.Array, symmetric: bool = False) -> jax.Array:
-    """The differentiable form of `kernels.product`."""
-    return kernels.product(a, b, symmetric=symmetric)
+@jit_with_wide_vectors
+def _checked_closure(weights: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
+    n = len(weights)
+    weights = jnp.where(pair_mask(n, size), weights, jnp.inf)
+    weights = jnp.where(jnp.eye(n, dtype=bool), 0, weights)
+    scale, valid, flushed = _survey((weights,), terms=2 * n)
+    paths = closure(weights * scale, False)
+    bounded = jnp.all(jnp.diagonal(paths) == 0)
+    paths, overflows = _unscaled(paths, scale)
+    fault = first_that_holds(
+        (~valid, int(_Fault.BAD_WEIGHT)),
+        (~bounded, int(_Fault.NEGATIVE_CYCLE)),
+        (overflows, int(_Fault.OVERFLOW)),
+        (flushed, int(_Fault.UNDERFLOW)),
+    )
+    paths = with_gradient_room(_CLOSURE_GRADIENT_COPIES * n * n, paths)
+    return nan_unless(valid & bounded, paths, (weights,)), fault
 
 
-@product.defjvp
-def _product_jvp(symmetric: bool, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    (a, b), (a_dot, b_dot) = primals, tangents
-    result = product(a, b, symmetric)
-    if not a.size:
-        return result, jnp.zeros_like(result)
-    a, b = lax.stop_gradient((a, b))
+def _survey(arrays: tuple[jax.Array, ...], terms: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """A power of two by which that many weights sum without overflow, and two verdicts.
 
-    def step(k: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        least, via = state
-        length = a[:, k, None] + b[k]
-        return jnp.minimum(length, least), jnp.where(length < least, k, via)
-
-    start = jnp.full(result.shape, jnp.inf, result.dtype), jnp.zeros(result.shape, jnp.int32)
-    least, via = repeat(len(b), step, start)
-    change = jnp.take_along_axis(a_dot, via, 1) + jnp.take_along_axis(b_dot, via, 0)
-    return result, jnp.where(jnp.isfinite(least), change, 0)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def closure(weights: jax.Array, symmetric: bool = True) -> jax.Array:
-    """The differentiable form of `kernels.closure`."""
-    return kernels.closure(weights, symmetric=symmetric)
-
-
-@closure.defjvp
-def _closure_jvp(symmetric: bool, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    (weights,), (weights_dot,) = primals, tangents
-    paths = closure(weights, symmetric)
-    before = _predecessors(lax.stop_gradient(weights))
-    is_path = jnp.isfinite(paths) & ~jnp.eye(len(paths), dtype=bool)
-    last_edges = jnp.where(is_path, jnp.take_along_axis(weights_dot, before, 0), 0)
-    return paths, _sum_along_paths(last_edges, before)
-
-
-def _predecessors(weights: jax.Array) -> jax.Array:
-    """The last node but one of a shortest path for each pair; the start where there is none."""
-    # A gain within round-off could be a loop of no length, which would make the paths cyclic.
-    margin = 2 * float(jnp.finfo(weights.dtype).eps)
-
-    def step(k: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        lengths, before = state
-        detour = lengths[:, k, None] + lengths[k]
-        shorter = detour + margin * jnp.abs(detour) < lengths
-        return jnp.where(shorter, detour, lengths), jnp.where(shorter, before[k], before)
-
-    starts = lax.broadcasted_iota(jnp.int32, weights.shape, 0)
-    return repeat(len(weights), step, (weights, starts))[1]
-
-
-def _sum_along_paths(last_edges: jax.Array, before: jax.Array) -> jax.Array:
-    """Solve `total[i, j] = last_edges[i, j] + total[i, before[i, j]]` by pointer doubling.
-
-    Posed as a linear solve, it is transposed without storing the pointers of each round.
+    They are whether every weight is a number or inf, and whether one would then count as zero.
     """
-    n = len(before)
-    rows = jnp.arange(n, dtype=jnp.int32)[:, None]
-    not_start = ~jnp.eye(n, dtype=bool)
+    dtype = arrays[0].dtype
+    limits, bits_type = jnp.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
 
-    def earlier(values: jax.Array, jump: jax.Array) -> jax.Array:
-        return jnp.where(not_start, values, 0)[rows, jump]
+    def bits(x: jax.Array | np.floating) -> jax.Array:
+        """In the order of the magnitudes, subnormal ones and NaN included."""
+        return lax.bitcast_convert_type(x, bits_type) & (~bits_type.type(0) >> 1)
 
-    def later(values: jax.Array, jump: jax.Array) -> jax.Array:
-        return jnp.where(not_start, jnp.zeros_like(values).at[rows, jump].add(values), 0)
+    arrays, top = lax.stop_gradient(arrays), ~bits_type.type(0)
+    largest_in_rows = [jnp.max(jnp.where(x == jnp.inf, 0, bits(x)), 1, initial=0) for x in arrays]
+    largest = jnp.max(jnp.concatenate(largest_in_rows), initial=0)
+    # Zero wraps round to the top.
+    below_least = jnp.stack([jnp.min(bits(x) - 1, initial=top) for x in arrays]).min()
+    shrink = dtype.type(2.0 ** -(terms - 1).bit_length())
+    scale = jnp.where(largest > bits(limits.max * shrink), shrink, dtype.type(1))
+    return scale, largest <= bits(limits.max), below_least < bits(limits.tiny / scale) - 1
 
-    def accumulate(shifted: Callable, _: Callable, values: jax.Array) -> jax.Array:
-        def double(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            total, jump = state
-            return total + shifted(total, jump), jump[rows, jump]
 
-        return repeat(n.bit_length(), double, (values, before))[0]
-
-    return lax.custom_linear_solve(
-        lambda total: total - earlier(total, before),
-        last_edges,
-        partial(accumulate, earlier),
-        partial(accumulate, later),
-    )
+def _unscaled(lengths: jax.Array, scale: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`lengths / scale` with NaN where that overflows, and whether it does anywhere."""
+    overflows = jnp.isfinite(lengths) & jnp.isinf(lengths / scale)
+    return lengths / jnp.where(overflows, jnp.nan, scale), jnp.any(overflows)
