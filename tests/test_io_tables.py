@@ -60,6 +60,17 @@ def test_a_first_column_that_could_be_labels_needs_a_word(file):
     assert io.read_table(path, columns=["depth", "x"]).loc["30"].tolist() == [2]
 
 
+@pytest.mark.parametrize("text", ["id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "id,x,y,sum\na,1,2,3\n"])
+def test_totals_are_not_taken_for_data(file, text):
+    with pytest.raises(ValueError, match="would be read as data"):
+        io.read_table(file(text))
+
+
+def test_a_bad_cell_does_not_turn_measurements_into_categories(file):
+    with pytest.raises(ValueError, match="line 3, column 2: '#DIV/0!'"):
+        io.read_column(file("id,pH\na,6.5\nb,#DIV/0!\nc,7\n"), "pH")
+
+
 def test_row_wise_values_are_not_mirrored(file):
     path = file(",a,b,c\na,,,\nb,1,,NA\nc,2,3,\n")
     np.testing.assert_array_equal(io.read_table(path).loc["b"], [1, np.nan, np.nan])
@@ -102,6 +113,11 @@ def test_answers(file, kind, width, labels, has_counts):
         np.testing.assert_array_equal(answers["count"], COUNTS if has_counts else 1)
         if labels is not NAMES:
             np.testing.assert_array_equal(answers.iloc[:, 1].cat.codes, ANSWERS[:, 1])
+
+
+def test_answers_in_another_order_with_labels_that_end_in_numbers(file):
+    path = file("Loser,Head,Winner\nsite 1,site 2,site 3\nsite 3,site 1,site 2\n")
+    assert io.read_answers(path, "triplets").iloc[0].tolist() == ["site 2", "site 3", "site 1", 1]
 
 
 def test_answers_by_index_take_labels(file):

@@ -19,6 +19,11 @@ _ROLES = {
     "quadruplets": ("a", "b", "c", "d"),
     "odd-one-out": ("a", "b", "odd"),
 }
+_SYNONYMS = {
+    **dict.fromkeys(("head", "reference", "query", "target"), "anchor"),
+    **dict.fromkeys(("near", "closer", "winner", "positive"), "nearer"),
+    **dict.fromkeys(("far", "further", "loser", "negative"), "farther"),
+}
 _HEADS_COUNTS = re.compile(r"(?i)n|(count|weight|vote|time)s?|freq(uency)?")
 
 
@@ -63,7 +68,7 @@ def _answer_columns(grid: Grid, roles: tuple[str, ...]) -> Columns:
     heads = titles(grid, top_row(grid))
     places = list(range(not heads[0], len(heads)))  # R and pandas number their rows
     counts = [place for place in places if _HEADS_COUNTS.fullmatch(heads[place])][:1]
-    spelling = {head.lower(): head for head in heads}
+    spelling = {_SYNONYMS.get(head.lower(), head.lower()): head for head in heads}
     if {*roles} <= {*spelling} and roles != _ROLES["quadruplets"]:  # a, b, c, d could be items
         return [*(spelling[role] for role in roles), *counts]
     if len(places) == len(roles):

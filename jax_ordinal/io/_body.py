@@ -6,30 +6,27 @@ import numpy as np
 
 from jax_ordinal.io._columns import not_square
 from jax_ordinal.io._grid import Grid
-from jax_ordinal.io._labels import checked, composed
-from jax_ordinal.io._square import Square, assemble, blank_triangles, has_self_values
+from jax_ordinal.io._labels import checked, composed, numbered
+from jax_ordinal.io._square import Square, assemble, blank_triangles, lacks_diagonal, with_diagonal
 
 
 def read_labelled(grid: Grid, header: int) -> Square:
     """Read a table with labels on both sides. Items take the order of the rows."""
-    start = header + 1
-    rows, names = grid.column(0, start).to_pylist(), grid.text(header)
-    skip = int(_has_corner(names, rows, int(grid.filled[start:].max())))
-    columns = names[skip:]
-    is_respelled = len(rows) == len(columns) and all(map(_is_respelling, columns, rows))
-    if is_respelled and set(rows) != set(columns):
-        columns = rows
+    start, place = header + 1, grid.place(header)
+    rows, (corner, *columns) = grid.column(0, start).to_pylist(), grid.text(header)
+    is_short = len(columns) + 1 < grid.filled[start:].max()
+    if corner and (is_short or (corner in rows and corner not in columns)):
+        corner, columns = "", [corner, *columns]  # R's write.table leaves the corner out
+    if len(rows) == len(columns) and all(map(_is_respelling, columns, rows)):
+        columns = columns if {*rows} == {*columns} else rows
     if not {*rows} & {*columns} and len(rows) > 1:
         raise not_square(grid, start)
-    grid.labels(start)
-    checked(columns, [grid.place(header, column) for column in range(skip, len(names))])
 
-    if set(rows) == set(columns):
-        square = read_body(grid, start, 1, rows, reordered=rows != columns)
-        is_triangle = any(blank_triangles(square.values))
-        if skip and names[0] and is_triangle and not has_self_values(square.values):
+    if {*grid.labels(start)} == {*checked(columns, [place] * len(columns))}:
+        square = read_body(grid, start, 1, reordered=rows != columns)
+        if corner and lacks_diagonal(square.values):
             raise ValueError(
-                f"{grid.place(header)}: {names[0]!r} could be an item without a row; "
+                f"{place}: {corner!r} could be an item without a row; "
                 "give it one, or blank the cell if it only heads the labels"
             )
         position = {label: index for index, label in enumerate(columns)}
@@ -38,26 +35,19 @@ def read_labelled(grid: Grid, header: int) -> Square:
 
     # A triangle may leave out the row and the column that would be empty, as R's dist does.
     # One more label at the end of one side alone is not an item: it may head totals.
-    for is_lower, (early, late) in ((True, (columns, rows)), (False, (rows, columns))):
+    for is_upper, (early, late) in enumerate(((columns, rows), (rows, columns))):
         labels = list(dict.fromkeys(early + late))
-        if early in (labels, labels[:-1]) and late == labels[1:]:
-            corner = labels.index(rows[0]), labels.index(columns[0])
-            square = read_body(grid, start, 1, labels, corner, len(columns))
-            if blank_triangles(square.values)[0 if is_lower else 1]:
-                return square
-    for row, label in enumerate(rows, start):
-        if label not in columns:
-            raise ValueError(
-                f"{grid.place(row)}: the row {label!r} has no column on {grid.place(header)}"
-            )
-    label = min({*columns} - {*rows}, key=columns.index)
-    raise ValueError(f"{grid.place(header)}: the column {label!r} has no row")
-
-
-def _has_corner(names: list[str], rows: list[str], width: int) -> bool:
-    """Whether the header has a cell above the row labels. R's write.table leaves it out."""
-    is_label = names[0] in rows and names[0] not in names[1:]
-    return not names[0] or (len(names) >= width and not is_label)
+        is_whole = len(rows) < len(labels) or grid.filled[-1] == 1
+        if early in (labels, labels[:-1]) and late == labels[1:] and is_whole:
+            square = read_body(grid, start, 1, len(labels) - 1)
+            if blank_triangles(square.values)[is_upper]:
+                return with_diagonal(square)._replace(labels=labels)
+    if strays := {*rows} - {*columns}:
+        row = min(map(rows.index, strays))
+        raise ValueError(
+            f"{grid.place(start + row)}: the row {rows[row]!r} has no column on {place}"
+        )
+    raise ValueError(f"{place}: the column {min({*columns} - {*rows})!r} has no row")
 
 
 def _is_respelling(column: str, row: str) -> bool:
@@ -67,46 +57,29 @@ def _is_respelling(column: str, row: str) -> bool:
     return column in (row, dotted, f"x{dotted}")
 
 
-def read_body(
-    grid: Grid,
-    start: int,
-    skip: int,
-    labels: list[str],
-    corner: tuple[int, int] = (0, 0),
-    columns: int | None = None,
-    reordered: bool = False,
-) -> Square:
-    """Read the rows from `start` down, after the first `skip` cells of each.
+def read_body(grid: Grid, start: int, skip: int, n: int = 0, reordered: bool = False) -> Square:
+    """Read n rows, or all, from `start` down, after the first `skip` cells of each.
 
-    Args:
-        corner: Where in the matrix the table's first row and column lie.
-        columns: How many columns the table has, if not one an item.
-        reordered: Whether columns and rows differ in order, which rules out short rows.
+    If columns and rows differ in order, no row can be short.
     """
-    n, (top, left) = len(labels), corner
-    columns = columns or n
-    rows = top + np.arange(len(grid) - start)
-    widths, filled = grid.widths[start:] - skip, grid.filled[start:] - skip
+    rows = np.arange(n := n or len(grid) - start)
+    widths, filled = grid.widths[start + rows] - skip, grid.filled[start + rows] - skip
 
     def fits(lengths: np.ndarray) -> np.ndarray:
         return (filled <= lengths) & (lengths <= widths)
 
     # Each shape's first column and length, row by row.
-    flush, full = np.full_like(rows, left), np.full_like(rows, columns)
-    lower = [(flush, rows - left + diagonal) for diagonal in (0, 1)]
-    upper = [(rows + gap, n - rows - gap) for gap in (1, 0)]
-    shapes = [(flush, full)] if reordered else [(flush, full), *lower, *upper]
-    # Padded with blanks, an upper triangle pushed to the left would pass for a full table.
-    if not reordered and len(rows) > 2:
-        shapes = [shape for shape in upper if (filled == shape[1]).all()] + shapes
+    shapes = [(0 * rows, np.full(n, n))]
+    if not reordered:
+        upper = [(rows + gap, n - rows - gap) for gap in (1, 0)]
+        # Padded with blanks, an upper triangle pushed to the left would pass for a full table.
+        exact = [shape for shape in upper if n > 2 and (filled == shape[1]).all()]
+        shapes = [*exact, *shapes, (0 * rows, rows), (0 * rows, rows + 1), *upper]
     firsts, lengths = max(shapes, key=lambda shape: fits(shape[1]).sum())
-    if not (fit := fits(lengths)).all():
-        row = int(fit.argmin())
+    if not fits(lengths)[row := int(fits(lengths).argmin())]:
         raise ValueError(
             f"{grid.place(start + row)}: expected {lengths[row]} values, but found {filled[row]}"
         )
     cells = [grid.cells(row)[skip : skip + length] for row, length in enumerate(lengths, start)]
-    corners = list(zip(rows.tolist(), firsts.tolist(), strict=True))
-    return assemble(
-        labels, cells, corners, grid.style, lambda i, j: grid.place(start + i, skip + j)
-    )
+    numbers = grid.style.parse_rows(cells, lambda i, j: grid.place(start + i, skip + j))
+    return assemble(numbered(n), cells, numbers, firsts.tolist())

@@ -27,23 +27,26 @@ def first_lines(file: IO[str]) -> list[str]:
     return head
 
 
-def find_delimiter(head: list[str]) -> str:
+def find_delimiter(head: list[str], is_table: bool) -> str:
     """The delimiter that most of the last of these lines call for: titles come first."""
-    votes = Counter(filter(None, map(_vote, head[-_VOTING_LINES:])))
-    if votes:
-        return max(_DELIMITERS, key=votes.__getitem__)
-    return next((mark for mark in _DELIMITERS if any(mark in line for line in head)), " ")
+    votes = Counter(_vote(line[:_VOTING_CHARACTERS], is_table) for line in head[-_VOTING_LINES:])
+    return max(_DELIMITERS, key=lambda mark: (votes[mark], any(mark in line for line in head)))
 
 
-def _vote(line: str) -> str | None:
-    """The first delimiter that splits a value off the end of the line."""
-    for delimiter in _DELIMITERS:
-        cells = next(csv.reader([_tidy(line[:_VOTING_CHARACTERS], delimiter)], delimiter=delimiter))
-        cells = [cell.strip() for cell in cells[1:] if cell.strip()]
-        if delimiter == "," and any(map(_TWO_NUMBERS.fullmatch, cells)):
-            continue  # decimal commas between spaces, as in 0,5 0,3
-        if cells and is_value(cells[-1]):
-            return delimiter
+def _vote(line: str, may_end_in_words: bool) -> str | None:
+    """The first delimiter that splits a value off the end of the line. Labels may end in one."""
+    for delimiters, fits in (
+        ("\t;,", is_value),
+        ("\t;," * may_end_in_words, bool),
+        (" ", is_value),
+    ):
+        for delimiter in delimiters:
+            cells = next(csv.reader([_tidy(line, delimiter)], delimiter=delimiter))
+            cells = [cell.strip() for cell in cells[1:] if cell.strip()]
+            # Decimal commas between spaces, as in 0,5 0,3, split nothing.
+            is_decimal = delimiter == "," and any(map(_TWO_NUMBERS.fullmatch, cells))
+            if cells and fits(cells[-1]) and not is_decimal:
+                return delimiter
     return None
 
 

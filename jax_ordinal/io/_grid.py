@@ -36,7 +36,7 @@ class Grid:
             indents = used[bounds[:-1][keep]] - starts
             filled = used[bounds[1:][keep] - 1] + 1 - starts
             rows = pa.ListArray.from_arrays(rows.offsets, cells)
-            chunks.append(rows if keep.all() else rows.filter(keep))
+            chunks.append(rows if keep.all() else rows.filter(pa.array(keep)))
             measures.append([lines[keep], indents, np.diff(offsets)[keep], filled])
         self._rows = pa.chunked_array(chunks, ROW_TYPE)
         if not len(self._rows):

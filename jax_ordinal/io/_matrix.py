@@ -8,15 +8,15 @@ import pandas as pd
 from jax_ordinal.io._body import read_body, read_labelled
 from jax_ordinal.io._columns import not_square
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
-from jax_ordinal.io._labels import checked, counts_up, numbered
+from jax_ordinal.io._labels import checked, counts_up
 from jax_ordinal.io._numbers import is_number, is_value
 from jax_ordinal.io._square import (
     Square,
     blank_triangles,
     check_size,
     has_self_values,
-    looks_pairwise,
-    unknown,
+    lacks_diagonal,
+    with_diagonal,
 )
 
 _FEWEST_BARE_ROWS = 3  # fewer, with gaps, fit too many layouts
@@ -27,24 +27,40 @@ def read_matrix(grid: Grid, n: int | None, is_triangle: bool) -> Square:
 
     If the user gave labels for `n` items, or a triangle, numbers at the edge are values.
     """
-    if len(grid) > grid.filled.max() + HEAD_ROWS and grid.filled.max() < HEAD_ROWS:
-        raise not_square(grid, 0)
     check_size(int(grid.filled.max()) - 1)
     firsts, start = grid.column(0, 0).to_pylist(), _first_values(grid)
-    height = len(grid) - start
+    height, width = len(grid) - start, int(grid.filled[start:].max())
     has_words = 2 * sum(map(is_value, firsts[start:])) <= height
-    if n in (height, height + 1) and grid.filled[start:].max() <= n and not has_words:
-        square = read_body(grid, start, 0, numbered(height))
-        is_short = n > height and any(blank_triangles(square.values))
-        return _with_diagonal(square) if is_short else square
-    header = _find_header(grid, firsts)
-    if header is not None:
-        square = read_labelled(grid, header)
-        if not _could_be_values(grid.text(header), square):
+    if height > width + HEAD_ROWS and width < HEAD_ROWS:
+        raise not_square(grid, start)
+    if n in (height, height + 1) and width <= n and not has_words:
+        square = read_body(grid, start, 0)
+        return (
+            with_diagonal(square) if n > height and any(blank_triangles(square.values)) else square
+        )
+    if (header := _find_header(grid, firsts)) is not None:
+        if not _could_be_values(grid.text(header), square := read_labelled(grid, header)):
             return square
         if not _has_header(grid, header, len(grid) - header):
             raise _labels_or_values(grid, header)
-    return _read_row_labelled(grid, start) if has_words else _read_numbers(grid, start, is_triangle)
+    if (has_words or height == width - 1) and _has_header(grid, start, height):
+        return read_labelled(grid, start - 1)
+    if has_words and width <= height + 1:
+        return _read_row_labelled(grid, start)
+    if height == width - 1 and firsts[start].isdecimal():
+        square = read_body(grid, start, 1)._replace(labels=grid.labels(start))
+    elif height == width + 1 and all(map(str.isdecimal, grid.text(start))):
+        square = _with_header(grid, start, read_body(grid, start + 1, 0))
+    elif abs(height - width) <= 1 and grid.widths[start:].max() >= height:
+        return _read_bare_rows(grid, start, is_triangle)
+    else:
+        raise not_square(grid, start)
+    # Only the shape said that those numbers are labels, and a lost row would say the same.
+    values, _, labels = square
+    is_pairwise = has_self_values(values) or np.allclose(values, values.T, equal_nan=True)
+    if not is_pairwise or (any(blank_triangles(values)) and not counts_up(labels)):
+        raise not_square(grid, start)
+    return square
 
 
 def _find_header(grid: Grid, firsts: list[str]) -> int | None:
@@ -98,77 +114,39 @@ def _first_values(grid: Grid) -> int:
 
 def _has_header(grid: Grid, start: int, n: int) -> bool:
     """Whether the row above `start` is too near in width to n items to be taken for a title."""
-    if not start or grid.text(start - 1)[0].startswith("#"):
-        return False
-    width = grid.filled[start - 1]
-    return width > 1 and abs(width - n) <= 1
+    above = grid.text(start - 1) if start else []
+    return len(above) > 1 and abs(len(above) - n) <= 1 and not above[0].startswith("#")
 
 
 def _read_row_labelled(grid: Grid, start: int) -> Square:
-    if _has_header(grid, start, len(grid) - start):
-        return read_labelled(grid, start - 1)
-    if grid.filled[start:].max() > len(grid) - start + 1:
-        raise not_square(grid, start)
-    if start and grid.filled[start - 1] == 1 and grid.filled[start] <= 2:
-        # One cell above a lower triangle: its first item, unless it has a diagonal already.
-        square = read_body(grid, start, 1, grid.labels(start))
-        if has_self_values(square.values):
-            return square
-        if _has_header(grid, start - 1, len(grid) - start + 1):
-            return read_labelled(grid, start - 2)
-        start -= 1
-    square = read_body(grid, start, 1, grid.labels(start))
-    if any(blank_triangles(square.values)) and not has_self_values(square.values):
+    labels = grid.labels(start)
+    if not lacks_diagonal((square := read_body(grid, start, 1)).values):
+        return square._replace(labels=labels)
+    if not (start and grid.filled[start - 1] == 1 and grid.filled[start] <= 2):
         raise ValueError(
             f"{grid.place(start)}: this triangle's edge does not look like a diagonal, "
             "so an item may lack its row; add a header that names every item"
         )
-    return square
-
-
-def _read_numbers(grid: Grid, start: int, is_triangle: bool) -> Square:
-    """Read a table whose rows start with numbers, which may still be labels."""
-    height, width = len(grid) - start, int(grid.filled[start:].max())
-    if height == width - 1 and _has_header(grid, start, height):
-        return read_labelled(grid, start - 1)
-    if height == width - 1 and grid.text(start)[0].isdecimal():
-        square = read_body(grid, start, 1, grid.labels(start))
-    elif height == width + 1 and all(map(str.isdecimal, grid.text(start))):
-        square = _with_header(grid, start, read_body(grid, start + 1, 0, numbered(width)))
-    elif abs(height - width) <= 1 and grid.widths[start:].max() >= height:
-        return _read_bare_rows(grid, start, is_triangle)
-    else:
-        raise not_square(grid, start)
-    # Only the shape said that those numbers are labels, and a lost row would say the same.
-    is_half = any(blank_triangles(square.values))
-    if not looks_pairwise(square.values) or (is_half and not counts_up(square.labels)):
-        raise not_square(grid, start)
-    return square
+    # The one cell above this lower triangle is its first item.
+    if _has_header(grid, start - 1, len(labels) + 1):
+        return read_labelled(grid, start - 2)
+    return with_diagonal(square)._replace(labels=grid.labels(start - 1))
 
 
 def _read_bare_rows(grid: Grid, start: int, is_triangle: bool) -> Square:
     """Read rows of values alone, under a header or not."""
-    square = read_body(grid, start, 0, numbered(len(grid) - start))
-    values, has_diagonal = square.values, has_self_values(square.values)
-    if any(blank_triangles(values)) and not has_diagonal:
-        square = _with_diagonal(square)
+    values, _, _ = square = read_body(grid, start, 0)
+    square = with_diagonal(square) if lacks_diagonal(values) else square
     if _has_header(grid, start, len(square.labels)):
         return _with_header(grid, start - 1, square)
     is_doubtful = len(values) < _FEWEST_BARE_ROWS and np.isnan(values).any()
-    for edge in () if has_diagonal else (grid.text(start), grid.column(0, start).to_pylist()):
+    edges = grid.text(start), grid.column(0, start).to_pylist()
+    for edge in () if has_self_values(values) else edges:
         is_numbering = len(set(edge)) == len(edge) > 1 and all(map(str.isdecimal, edge))
         is_doubtful |= is_numbering and (counts_up(edge) or _has_fractions(values))
     if is_doubtful and not is_triangle:
         raise _labels_or_values(grid, start)
     return square
-
-
-def _with_diagonal(square: Square) -> Square:
-    """Give a triangle that was written without its diagonal the item it lacks."""
-    whole = unknown(numbered(len(square.labels) + 1))
-    part = np.s_[1:, :-1] if blank_triangles(square.values)[0] else np.s_[:-1, 1:]
-    whole.values[part], whole.given[part] = square.values, square.given
-    return whole
 
 
 def _with_header(grid: Grid, header: int, square: Square) -> Square:

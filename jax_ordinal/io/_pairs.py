@@ -6,7 +6,7 @@ from jax_ordinal.io._columns import Columns, find_columns, not_square, number_it
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
 from jax_ordinal.io._labels import counts_up, numbered
 from jax_ordinal.io._numbers import is_number, is_value
-from jax_ordinal.io._square import Square, from_pairs, looks_pairwise
+from jax_ordinal.io._square import Square, from_pairs
 
 _WIDTH = 3
 
@@ -33,23 +33,18 @@ def find_pairs(grid: Grid) -> range | None:
 
 
 def _are_pairs(rows: list[list[str]], grid: Grid) -> bool:
-    """Tell rows of three cells from a matrix of two or three items."""
-    if not is_value(rows[-1][1]) or len(rows) > _WIDTH + 1:
+    """Tell rows of three cells from a matrix of two or three items, perhaps under numbers."""
+    if not is_value(rows[-1][1]) or len(rows) > _WIDTH + counts_up(rows[0]):
         return True
-    if len(rows) < _WIDTH or not all(
-        cell.isdecimal() for row in rows[:-_WIDTH] for cell in row[:2]
-    ):
-        return len(rows) > _WIDTH
-    cells = [grid.cells(row)[:_WIDTH] for row in range(len(grid) - _WIDTH, len(grid))]
-    is_matrix = all(map(is_value, (row[0] for row in rows))) and looks_pairwise(
-        np.array(grid.style.parse_rows(cells, lambda i, _: grid.place(i - _WIDTH)))
-    )
-    if len(rows) > _WIDTH:
-        return not (is_matrix and counts_up(rows[0]))  # a matrix under a header of numbers
-    if not all(a.isdecimal() and b.isdecimal() for a, b, _ in rows):
+    is_whole = all(a.isdecimal() and b.isdecimal() for a, b, _ in rows)
+    if len(rows) < _WIDTH or (len(rows) == _WIDTH and not is_whole):
         return False
-    pairs = {frozenset(row[:2]) for row in rows if row[0] != row[1]}
-    if (len(pairs) == len(frozenset().union(*pairs)) == _WIDTH) == is_matrix:
+    is_matrix = rows[-3][0] == rows[-2][1] == rows[-1][2]
+    pairs = {frozenset(row[:2]) for row in rows[-_WIDTH:] if row[0] != row[1]}
+    if (
+        len(rows) == _WIDTH
+        and (len(pairs) == len(frozenset().union(*pairs)) == _WIDTH) == is_matrix
+    ):
         raise ValueError(
             f"{grid.place(-_WIDTH)}: these rows could be a 3 x 3 matrix or three pairs; "
             "label the matrix's rows and columns, or set columns to 0, 1, 2"

@@ -79,10 +79,9 @@ def _rows(lines: list[tuple[str, str]], n: int, name: re.Pattern, shape: str) ->
 
 def _square(rows: list[_Row], shape: str, style: NumberStyle) -> Square:
     places, names, cells = map(list, zip(*rows, strict=True))
-    corners = [(i, SHAPES[shape](i, len(rows)).start) for i in range(len(rows))]
-    labels = checked(names, places)
-    square = assemble(labels, cells, corners, style, lambda i, j: f"{places[i]}, value {j + 1}")
-    values = square.values
+    firsts = [SHAPES[shape](i, len(rows)).start for i in range(len(rows))]
+    numbers = style.parse_rows(cells, lambda i, j: f"{places[i]}, value {j + 1}")
+    values, _, _ = square = assemble(checked(names, places), cells, numbers, firsts)
     # Otherwise the number that ends a name such as "Site 2" would pass for a value.
     if "diagonal" in shape and not has_self_values(values):
         raise ValueError(f"{places[0]}: the rows have the lengths of a {shape}, but no diagonal")

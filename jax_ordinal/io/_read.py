@@ -89,7 +89,7 @@ def _parse(
         return (read_mega if named[1] else read_nexus)(text.read(), style)
     if head.startswith(b"%%MatrixMarket"):  # its line of sizes would pass for a pair
         raise ValueError("this is a Matrix Market file; convert it with scipy.sparse.save_npz")
-    delimiter = find_delimiter(lines := first_lines(text))
+    delimiter = find_delimiter(lines := first_lines(text), is_table)
     if delimiter.isspace() and not is_table and (count := find_count(lines)) is not None:
         return read_phylip(text, count, style)
     return read_grid(text, delimiter, decimal)

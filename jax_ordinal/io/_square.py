@@ -1,12 +1,13 @@
 """The square table that every layout ends in, and how its gaps are filled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jax_ordinal.io._labels import numbered
 from jax_ordinal.io._numbers import NumberStyle
 
 MAX_ITEMS = 30_000  # 7 GB as float64; a short list of pairs could otherwise ask for far more
@@ -40,17 +41,13 @@ def unknown(labels: list[str]) -> Square:
 
 
 def assemble(
-    labels: list[str],
-    rows: Sequence[pa.StringArray],
-    corners: Sequence[tuple[int, int]],
-    style: NumberStyle,
-    place: Callable[[int, int], str],
+    labels: list[str], cells: list[pa.StringArray], numbers: list[np.ndarray], firsts: list[int]
 ) -> Square:
-    """Parse runs of cells and lay each along a row of the matrix, from its corner."""
+    """Lay each row's numbers along a row of the matrix, from its first column."""
     square = unknown(labels)
-    for cells, numbers, (i, j) in zip(rows, style.parse_rows(rows, place), corners, strict=True):
-        square.values[i, j : j + len(cells)] = numbers
-        square.given[i, j : j + len(cells)] = pc.binary_length(cells).to_numpy()
+    for i, (text, run, j) in enumerate(zip(cells, numbers, firsts, strict=True)):
+        square.values[i, j : j + len(run)] = run
+        square.given[i, j : j + len(run)] = pc.binary_length(text).to_numpy()
     return square
 
 
@@ -61,8 +58,8 @@ def from_words(labels: list[str], words: list[str], shape: str, style: NumberSty
     if len(words) != starts[-1] or not labels:
         raise ValueError(f"{len(words)} values do not make a {shape} of {len(labels)} items")
     rows = [cells.slice(start, len(span)) for start, span in zip(starts, spans, strict=False)]
-    corners = [(i, span.start) for i, span in enumerate(spans)]
-    return assemble(labels, rows, corners, style, lambda i, j: f"row {labels[i]!r}, value {j + 1}")
+    numbers = style.parse_rows(rows, lambda i, j: f"row {labels[i]!r}, value {j + 1}")
+    return assemble(labels, rows, numbers, [span.start for span in spans])
 
 
 def from_pairs(labels: list[str], a: np.ndarray, b: np.ndarray, numbers: np.ndarray) -> Square:
@@ -90,9 +87,17 @@ def has_self_values(values: np.ndarray) -> bool:
     return bool((given == 0).all() or (given == np.nanmax(values)).all())
 
 
-def looks_pairwise(values: np.ndarray) -> bool:
-    """Whether the numbers alone show that rows and columns are the same items."""
-    return has_self_values(values) or np.allclose(values, values.T, equal_nan=True)
+def lacks_diagonal(values: np.ndarray) -> bool:
+    """Whether this is a triangle whose edge holds pairs of different items."""
+    return any(blank_triangles(values)) and not has_self_values(values)
+
+
+def with_diagonal(square: Square) -> Square:
+    """Give such a triangle the item it lacks."""
+    whole = unknown(numbered(len(square.labels) + 1))
+    part = np.s_[1:, :-1] if blank_triangles(square.values)[0] else np.s_[:-1, 1:]
+    whole.values[part], whole.given[part] = square.values, square.given
+    return whole
 
 
 def complete(square: Square, triangle: str | None, absent: float) -> np.ndarray:

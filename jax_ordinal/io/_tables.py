@@ -9,10 +9,11 @@ import pandas as pd
 from jax_ordinal.io._columns import Columns, find_columns, titles, top_row
 from jax_ordinal.io._grid import Grid
 from jax_ordinal.io._labels import Labels, counts_up, numbered, read_labels, relabelled, unescaped
-from jax_ordinal.io._numbers import MISSING, is_value
+from jax_ordinal.io._numbers import MISSING, is_number, is_value
 from jax_ordinal.io._read import read_cells
 from jax_ordinal.io._source import opened
 
+_TOTAL = re.compile(r"(?i)(grand |row |column )?(total|sum)s?")
 _HEADS_LABELS = re.compile(r"(?i)|.*(id|name|label|sample|site|plot|item|station)s?")
 
 
@@ -46,6 +47,8 @@ def read_table(
         if not np.isnan(absent):
             values[np.column_stack([each.to_numpy(False) == "" for each in cells])] = absent
         rows = relabelled(grid.labels(start, side) if has_side else numbered(len(values)), names)
+        if totals := [*filter(_TOTAL.fullmatch, [rows[-1], *heads[max(places) :][:1]])]:
+            raise ValueError(f"{totals[0]!r} would be read as data; delete it, or rename it")
         if start > top and len(heads) <= max(places):
             raise ValueError(f"{grid.place(top)}: column {len(heads) + 1} has no name")
         across = unescaped(heads[j] for j in places) if start > top else numbered(len(places))
@@ -92,13 +95,18 @@ def read_column(
         grid = read_cells(file, decimal, sheet)
         header, (place,) = find_columns(grid, [column])
         header = top_row(grid) if header is None else header
+        if not place:
+            raise ValueError(f"{column!r} is the first column, which must hold the items' labels")
         start, kind = header + 1, ""
         if start < len(grid) and grid.text(start)[0] == "#q2:types":  # QIIME 2's metadata
             start, kind = start + 1, grid.column(place, start)[0].as_py()
         index, name = unescaped(grid.labels(start)), titles(grid, header)[place]
         cells = grid.column(place, start)
-        if kind != "categorical" and all(map(is_value, cells.to_pylist())):
+        texts = cells.to_pylist()
+        # Among measurements a word is a mistake, but whole numbers may be codes such as 1, 2, 3a.
+        measured = sum(is_number(text) and not text.isdecimal() for text in texts)
+        if kind != "categorical" and (all(map(is_value, texts)) or 4 * measured >= len(texts)):
             values = grid.style.parse(cells, lambda row: grid.place(start + row, place))
             return pd.Series(values, index, name=name, copy=True)
-    words = [None if word in MISSING - {"None", "none"} else word for word in cells.to_pylist()]
+    words = [None if word in MISSING - {"None", "none"} else word for word in texts]
     return pd.Series(words, index, "category", name)
