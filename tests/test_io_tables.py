@@ -71,6 +71,29 @@ def test_a_bad_cell_does_not_turn_measurements_into_categories(file):
         io.read_column(file("id,pH\na,6.5\nb,#DIV/0!\nc,7\n"), "pH")
 
 
+def test_headers_of_numbers(file):
+    body = ",1990,1995,2000,2005\na,4,1,0,2\nb,0,3,1,1\n"
+    with pytest.raises(ValueError, match="could be a header"):
+        io.read_table(file("farm" + body))
+    assert io.read_table(file("id" + body))["1995"].to_dict() == {"a": 1, "b": 3}
+    line = np.abs(np.subtract.outer(range(6), range(6)))
+    text = pd.DataFrame(line).to_csv(header=False, index=False)
+    np.testing.assert_array_equal(io.read_table(file(text)), line)
+
+
+def test_a_column_of_words_among_features(file):
+    path = file("id,use,x\na,hay,1\nb,wood,2\n")
+    with pytest.raises(ValueError, match=r"no numbers.*set columns .* 2 \('x'\)"):
+        io.read_table(path)
+    assert io.read_table(path, columns=(0, 2)).to_dict() == {"x": {"a": 1, "b": 2}}
+
+
+def test_features_from_an_array(tmp_path):
+    np.save(tmp_path / "x.npy", FEATURES.to_numpy(int))
+    table = io.read_table(tmp_path / "x.npy", labels=NAMES)
+    pd.testing.assert_frame_equal(table, FEATURES.set_axis(list("01234"), axis=1))
+
+
 def test_row_wise_values_are_not_mirrored(file):
     path = file(",a,b,c\na,,,\nb,1,,NA\nc,2,3,\n")
     np.testing.assert_array_equal(io.read_table(path).loc["b"], [1, np.nan, np.nan])

@@ -37,7 +37,7 @@ def _item_count(shape: tuple[int, ...], dtype: np.dtype) -> int:
     if shape not in ((n, n), (math.comb(n, 2),)) or dtype.kind not in "biuf":
         raise ValueError(
             f"expected a square array of real numbers or a condensed one, but found {dtype} "
-            f"{shape}; save items by features as CSV, and use read_table"
+            f"{shape}; for items by features, use read_table"
         )
     check_size(n)
     return n

@@ -19,6 +19,8 @@ def read_nexus(text: str, style: NumberStyle) -> Square:
     settings = dict(re.findall(r"(\w+)(?:\s*=\s*(\S+))?", stated))
     labels = [word for word in commands.get("taxlabels", []) if word != "\n"]
     check_size(n := int(settings.get("ntax", len(labels))))
+    if not n or (settings.get("labels") == "no" and not labels):
+        raise ValueError("the items are not declared; add a TAXA block with their TAXLABELS")
     side, has_diagonal = settings.get("triangle", "lower"), settings.get("diagonal") != "no"
     shape = "square" if side == "both" else f"{side} triangle" + " with diagonal" * has_diagonal
     is_interleaved = settings.get("interleave", "no") != "no"

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from jax_ordinal.io._columns import Columns, find_columns, not_square, number_items, top_row
+from jax_ordinal.io._columns import (
+    Columns,
+    find_columns,
+    listing,
+    not_square,
+    number_items,
+    top_row,
+)
 from jax_ordinal.io._grid import HEAD_ROWS, Grid
 from jax_ordinal.io._labels import counts_up, numbered
 from jax_ordinal.io._numbers import is_number, is_value
@@ -60,7 +67,8 @@ def read_pairs(grid: Grid, columns: Columns, is_guess: bool) -> Square:
     if misfits.any():
         row = start + int(misfits.argmax())
         raise ValueError(
-            f"{grid.place(row)}: expected item, item, value, but found {grid.filled[row]} cells"
+            f"{grid.place(row)}: expected item, item, value, but found {grid.filled[row]} cells; "
+            f"mend the row, or set columns to three among {listing(grid)}"
         )
     cells = grid.column(places[2], start)
     numbers = grid.style.parse(cells, lambda row: grid.place(start + row, places[2]))

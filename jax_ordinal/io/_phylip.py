@@ -30,7 +30,7 @@ def find_count(head: list[str]) -> int | None:
             is_triangle = len(rows[0]) == 2 and all(map(is_number, rows[0]))
             is_triangle &= all(len(row) == k for k, row in enumerate(rows, 2))
             is_label = index > 0 and words[0] in head[index - 1].strip().split("\t")
-            has_diagonal = not any(row[-1].strip("0.,") for row in rows)
+            has_diagonal = len(rows) > 1 and not any(row[-1].strip("0.,") for row in rows)
             return None if (is_triangle and not has_diagonal) or is_label else index
         if all(map(is_value, words[1:])) and is_number(words[-1]):
             break

@@ -19,7 +19,7 @@ from jax_ordinal.io._nexus import read_nexus
 from jax_ordinal.io._numbers import NumberStyle
 from jax_ordinal.io._pairs import find_pairs, read_pairs
 from jax_ordinal.io._phylip import find_count, read_phylip
-from jax_ordinal.io._source import as_text, head_of, opened
+from jax_ordinal.io._source import NUMPY_SIGNATURE, ZIP_SIGNATURE, as_text, head_of, opened
 from jax_ordinal.io._square import Square, complete
 from jax_ordinal.io._workbook import read_sheet
 
@@ -76,12 +76,12 @@ def _parse(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     head, style = head_of(file), NumberStyle(decimal)
-    is_archive = head.startswith(b"PK\3\4")
+    is_archive = head.startswith(ZIP_SIGNATURE)
     if is_archive and "format.npy" not in ZipFile(file).namelist():
         return read_sheet(file, sheet, decimal)
     if sheet is not None:
         raise ValueError("sheet applies only to .xlsx workbooks")
-    if is_archive or head.startswith(b"\x93NUMPY"):
+    if is_archive or head.startswith(NUMPY_SIGNATURE):
         file.seek(0)
         return read_sparse(file) if is_archive else read_array(file)
     text = as_text(file)
@@ -102,8 +102,11 @@ def read_cells(file: IO[bytes], decimal: str | None, sheet: str | None) -> Grid:
 
 
 def _read_layout(grid: Grid, columns: Columns | None, n: int | None, is_triangle: bool) -> Square:
-    if pairs := columns if columns is not None or is_triangle else find_pairs(grid):
-        return read_pairs(grid, pairs, is_guess=columns is None)
+    if columns is not None:
+        return read_pairs(grid, columns, is_guess=False)
+    may_be_matrix = len(grid) == grid.filled.max()  # three rows of three numbers could be either
+    if not (is_triangle and may_be_matrix) and (pairs := find_pairs(grid)):
+        return read_pairs(grid, pairs, is_guess=True)
     square = read_matrix(grid, n, is_triangle)
     if len(square.labels) == 1 and square.values[0, 0] != 0:
         raise ValueError(f"{grid.place(-1)}: found only one item; label both rows and columns")

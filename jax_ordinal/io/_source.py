@@ -16,6 +16,7 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 from pandas.io.common import get_handle
 
+NUMPY_SIGNATURE, ZIP_SIGNATURE = b"\x93NUMPY", b"PK\3\4"
 _MOST_WRAPPINGS = 3
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -87,7 +88,7 @@ def _unwrapped(file: IO[bytes]) -> bytes | None:
             return pa.CompressedInputStream(pa.BufferReader(file.read()), method).read()
         with get_handle(file, "rb", compression=method, is_text=False) as unpacked:
             return unpacked.handle.read()
-    if not head.startswith(b"PK\3\4"):
+    if not head.startswith(ZIP_SIGNATURE):
         return None
     archive = ZipFile(file)
     names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]

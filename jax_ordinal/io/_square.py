@@ -66,8 +66,9 @@ def from_pairs(labels: list[str], a: np.ndarray, b: np.ndarray, numbers: np.ndar
     """Lay out listed pairs. One that is listed in one direction holds in both."""
     square, known = unknown(labels), ~np.isnan(numbers)
     square.given[a, b] = True
-    for rows, columns in ((b, a), (a, b)):
-        square.values[rows[known], columns[known]] = numbers[known]
+    a, b, numbers = a[known], b[known], numbers[known]
+    square.values[b, a] = numbers
+    square.values[a, b] = numbers
     return square
 
 

@@ -5,16 +5,20 @@ from os import PathLike
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from jax_ordinal.io._columns import Columns, find_columns, titles, top_row
+from jax_ordinal.io._columns import Columns, find_columns, listing, titles, top_row
 from jax_ordinal.io._grid import Grid
 from jax_ordinal.io._labels import Labels, counts_up, numbered, read_labels, relabelled, unescaped
 from jax_ordinal.io._numbers import MISSING, is_number, is_value
 from jax_ordinal.io._read import read_cells
-from jax_ordinal.io._source import opened
+from jax_ordinal.io._source import NUMPY_SIGNATURE, head_of, opened
 
 _TOTAL = re.compile(r"(?i)(grand |row |column )?(total|sum)s?")
-_HEADS_LABELS = re.compile(r"(?i)|.*(id|name|label|sample|site|plot|item|station)s?")
+_HEADS_LABELS = re.compile(
+    r"(?i)#?(sample|site|plot|item|station)?s?[\W_]?(id|name|label)?s?|.*[\W_](id|name)"
+)
+_FEWEST_IN_A_SERIES = 4  # fewer numbers often rise or count up by chance
 
 
 def read_table(
@@ -32,46 +36,89 @@ def read_table(
     """
     names = None if labels is None else read_labels(labels)
     with opened(path) as file:
-        grid = read_cells(file, decimal, sheet)
-        header, places = find_columns(grid, columns or ())
-        top = top_row(grid) if header is None else header
-        heads = titles(grid, top)
-        is_bare = names is not None and len(names) == len(grid) - top
-        start = top + (header is not None or (not is_bare and _is_header(grid, top)))
-        has_side = bool(places) or _has_side(grid, start, heads[0] if start > top else None, names)
-        side = places.pop(0) if places else 0
-        places = places or list(range(has_side, grid.filled[top:].max()))
-        cells = [grid.column(place, start).combine_chunks() for place in places]
-        numbers = grid.style.parse_rows(cells, lambda j, i: grid.place(start + i, places[j]))
-        values = np.column_stack(numbers)
-        if not np.isnan(absent):
-            values[np.column_stack([each.to_numpy(False) == "" for each in cells])] = absent
-        rows = relabelled(grid.labels(start, side) if has_side else numbered(len(values)), names)
-        if totals := [*filter(_TOTAL.fullmatch, [rows[-1], *heads[max(places) :][:1]])]:
-            raise ValueError(f"{totals[0]!r} would be read as data; delete it, or rename it")
-        if start > top and len(heads) <= max(places):
-            raise ValueError(f"{grid.place(top)}: column {len(heads) + 1} has no name")
-        across = unescaped(heads[j] for j in places) if start > top else numbered(len(places))
-    return pd.DataFrame(values, rows, rows if start == top and len(rows) == len(places) else across)
+        if head_of(file).startswith(NUMPY_SIGNATURE) and columns is None and sheet is None:
+            values = np.load(file)
+            if values.ndim != 2 or values.dtype.kind not in "biuf":
+                raise ValueError(f"expected rows of numbers, not {values.dtype} {values.shape}")
+            rows, across = numbered(len(values)), None
+        else:
+            values, rows, across = _table(read_cells(file, decimal, sheet), columns, names, absent)
+        rows = relabelled(rows, names)
+    across = across or (rows if len(rows) == values.shape[1] else numbered(values.shape[1]))
+    return pd.DataFrame(values, rows, across, np.float64)
+
+
+def _table(
+    grid: Grid, columns: Columns | None, labels: list[str] | None, absent: float
+) -> tuple[np.ndarray, list[str], list[str] | None]:
+    """The values, the labels of the rows, and those of the columns if there is a header."""
+    header, places = find_columns(grid, () if columns is None else columns)
+    top = top_row(grid) if header is None else header
+    heads, height = titles(grid, top), len(grid) - top
+    is_bare = len(labels or ()) == height or _is_bare_square(grid, top)
+    has_header = header is not None or (not is_bare and _is_header(grid, top))
+    start, corner = top + has_header, heads[0] if has_header else None
+    has_side = bool(places) or _has_side(grid, start, corner, is_bare or labels is not None)
+    rows = grid.labels(start, places.pop(0) if places else 0) if has_side else []
+    if not (places := places or list(range(has_side, grid.filled[top:].max()))):
+        raise ValueError(f"{grid.place(start)}: there are labels, but no values")
+    if has_header and len(heads) <= max(places):
+        raise ValueError(f"{grid.place(top)}: column {len(heads) + 1} has no name")
+    across = unescaped(heads[place] for place in places) if has_header else []
+    if totals := [*filter(_TOTAL.fullmatch, rows[-1:] + across[-1:])]:
+        raise ValueError(f"{totals[0]!r} would be read as data; delete it, or rename it")
+
+    cells = [grid.column(place, start).combine_chunks() for place in places]
+    for place, column in zip(places, cells, strict=True):
+        if not any(is_value(cell.as_py()) for cell in column):
+            raise ValueError(
+                f"{grid.place(start, place)}: this column holds no numbers; delete it, or set "
+                f"columns to the labels and then the numbers among {listing(grid)}"
+            )
+    numbers = grid.style.parse_rows(cells, lambda j, i: grid.place(start + i, places[j]))
+    values = np.column_stack(numbers)
+    if not np.isnan(absent):
+        values[np.column_stack([pc.binary_length(column) for column in cells]) == 0] = absent
+    return values, rows or numbered(len(values)), across or None
+
+
+def _is_bare_square(grid: Grid, top: int) -> bool:
+    """Whether the rows are as many as the columns, with one number all along the diagonal."""
+    n = len(grid) - top
+    if (grid.filled[top:] != n).any() or not is_number(first := grid.text(top)[0]):
+        return False
+    return all(grid.cells(top + i)[i].as_py() == first for i in range(n))
 
 
 def _is_header(grid: Grid, row: int) -> bool:
     corner, *names = titles(grid, row)
-    if not corner or 2 * sum(map(is_value, names)) < len(names):
+    if _HEADS_LABELS.fullmatch(corner) or 2 * sum(map(is_value, names)) < len(names):
         return True
-    is_numbered = len(names) > 3 and counts_up([corner, *names])  # as pandas writes by default
-    return is_numbered or (not is_value(corner) and counts_up(names) and len(names) > 1)
+    if len(names) < _FEWEST_IN_A_SERIES:
+        return False
+    if (counts_up(names) and not is_value(corner)) or counts_up([corner, *names]):
+        return True
+    if not is_value(corner) and _rises(names) and not _rises(grid.text(-1)[1:]):
+        raise ValueError(
+            f"{grid.place(row)}: these rising numbers could be a header, such as years, or "
+            "values; put id in the first cell of the header, adding one if there is none"
+        )
+    return False
 
 
-def _has_side(grid: Grid, start: int, corner: str | None, labels: list[str] | None) -> bool:
-    """Whether the first column holds labels."""
+def _rises(cells: list[str]) -> bool:
+    return bool((np.diff(pd.to_numeric(cells, errors="coerce")) > 0).all())
+
+
+def _has_side(grid: Grid, start: int, corner: str | None, is_settled: bool) -> bool:
+    """Whether the first column holds labels. If `is_settled`, numbers there are values."""
     firsts = grid.column(0, start).to_pylist()
     if 2 * sum(map(is_value, firsts)) <= len(firsts):
         return True
     if corner is not None and _HEADS_LABELS.fullmatch(corner):
         return True
     is_numbering = all(map(str.isdecimal, firsts)) and len({*firsts}) == len(firsts)
-    if is_numbering and labels is None:
+    if is_numbering and not is_settled:
         raise ValueError(
             f"{grid.place(start)}: the first column could be labels or values. If labels, put a "
             "header over the table that starts with id; if values, set labels to the items' names"
