@@ -248,7 +248,7 @@ def test_cities_are_where_they_should_be():
 
 
 def test_the_demo_needs_no_optional_package_and_the_default_wins():
-    result = in_a_new_process("demo", ("pandas", "pyarrow", "matplotlib", "sklearn"), FEWER_CITIES)
+    result = in_a_new_process("demo", ("pandas", "pyarrow", "matplotlib", "sklearn"))
     assert (result.returncode, result.stderr) == (0, "")
     rms = {line.split()[0]: float(line.split()[-1]) for line in result.stdout.splitlines()[-3:]}
     assert 100 * rms["calibrated"] < min(rms["midpoints"], rms["plain"])
