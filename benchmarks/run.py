@@ -63,8 +63,8 @@ def pair_rate(n, least, timing, result):
 
 
 def min_plus(quick):
-    """`min_plus` on float32."""
-    for n in kernel_sizes(quick):
+    """`min_plus` on float32. Sizes just past a multiple of 64 have the most padding."""
+    for n in (131,) if quick else (1000, 1025, 1237, 1531, 1793, 2049, 2100):
         a, against = weights(n), ()
         if find_spec("tropical_gemm"):
             from tropical_gemm import minplus_matmul
@@ -193,9 +193,16 @@ def gpu(quick):
     yield Job(
         f"min_plus, n={side}", partial(jo.min_plus, a, a), (), partial(pair_rate, side, 12e12)
     )
+    yield Job(f"shortest_paths, n={side}", partial(jo.shortest_paths, a))
+    gradient = jax.jit(jax.grad(lambda x: jnp.sum(jo.shortest_paths(x) ** 2)))
+    yield Job(f"its gradient, n={side // 2}", partial(gradient, a[: side // 2, : side // 2]))
+    x = jo.spaces.sphere(jax.random.key(cases.SEED), n).distances
+    errors = jax.random.uniform(jax.random.key(cases.SEED), x.shape, maxval=0.005)
+    bent = x * (1 + (errors + errors.T))
+    yield Job(f"nearest_metric, errors of 1%, n={n}", partial(jo.nearest_metric, bent))
+    yield Job(f"nearest_metric of a metric, n={n}", partial(jo.nearest_metric, x))
     xs = jnp.asarray(cases.truths("sphere", 64, count))
     yield Job(f"{count} of n=64", partial(jo.recover_batch, xs, progress=False), (), in_a_second)
-    x = jo.spaces.sphere(jax.random.key(cases.SEED), n).distances
     yield Job(f"recover, n={n}", partial(jo.recover, x), (), in_a_second)
 
 

@@ -46,6 +46,8 @@ _CLOSURE_GRADIENT_COPIES = 18
 _REMEDY = "Work on a part of the matrix."
 # Past this many sums, padding a short side to the least shared size would be felt.
 _FEW_SUMS = 2**25
+# A product compiles quickly and its time is all cubic, so its shared sizes lie closer together.
+_WIDEST_STEP = 64
 
 
 class _Fault(IntEnum):
@@ -91,7 +93,9 @@ def min_plus(a: Pairwise, b: Pairwise) -> jax.Array:
 
 def _working_sides(a: Weights, b: Weights) -> list[int]:
     sides = *a.shape, b.shape[1]
-    shared = [working_size(side, a, b) for side in sides]
+    shared = [
+        min(working_size(side, a, b), -(-side // _WIDEST_STEP) * _WIDEST_STEP) for side in sides
+    ]
     if math.prod(shared) <= _FEW_SUMS:
         return shared
     return [side if side < bucket(1) else size for side, size in zip(sides, shared, strict=True)]
@@ -219,21 +223,24 @@ def _survey(arrays: tuple[jax.Array, ...], terms: int) -> tuple[jax.Array, jax.A
 
     They are whether every weight is a number or inf, and whether one would then count as zero.
     """
-    dtype = arrays[0].dtype
-    limits, bits_type = jnp.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
+    arrays, dtype = lax.stop_gradient(arrays), arrays[0].dtype
+    limits = jnp.finfo(dtype)
 
-    def bits(x: jax.Array | np.floating) -> jax.Array:
-        """In the order of the magnitudes, subnormal ones and NaN included."""
-        return lax.bitcast_convert_type(x, bits_type) & (~bits_type.type(0) >> 1)
+    def largest_in_rows(x: jax.Array) -> jax.Array:
+        magnitudes = jnp.where(x > -jnp.inf, jnp.abs(x), jnp.inf)
+        return jnp.max(jnp.where(x == jnp.inf, 0, magnitudes), 1, initial=0)
 
-    arrays, top = lax.stop_gradient(arrays), ~bits_type.type(0)
-    largest_in_rows = [jnp.max(jnp.where(x == jnp.inf, 0, bits(x)), 1, initial=0) for x in arrays]
-    largest = jnp.max(jnp.concatenate(largest_in_rows), initial=0)
-    # Zero wraps round to the top.
-    below_least = jnp.stack([jnp.min(bits(x) - 1, initial=top) for x in arrays]).min()
+    def least_nonzero(x: jax.Array) -> jax.Array:
+        # A CPU compares subnormal numbers as zero, but only zero's bits wrap round to a NaN.
+        bits = lax.bitcast_convert_type(jnp.abs(x), np.dtype(f"u{dtype.itemsize}"))
+        is_zero = jnp.isnan(lax.bitcast_convert_type(bits - 1, dtype))
+        return jnp.min(jnp.where(is_zero, jnp.inf, jnp.abs(x)), initial=jnp.inf)
+
+    largest = jnp.max(jnp.concatenate(list(map(largest_in_rows, arrays))), initial=0)
+    least = jnp.min(jnp.stack(list(map(least_nonzero, arrays))))
     shrink = dtype.type(2.0 ** -(terms - 1).bit_length())
-    scale = jnp.where(largest > bits(limits.max * shrink), shrink, dtype.type(1))
-    return scale, largest <= bits(limits.max), below_least < bits(limits.tiny / scale) - 1
+    scale = jnp.where(largest > limits.max * shrink, shrink, dtype.type(1))
+    return scale, largest < jnp.inf, least < limits.tiny / scale
 
 
 def _unscaled(lengths: jax.Array, scale: jax.Array) -> tuple[jax.Array, jax.Array]:
