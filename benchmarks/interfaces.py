@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cases
 import harness
+import numpy as np
 import pandas as pd
 
 import jax_ordinal as jo
@@ -16,13 +17,16 @@ import jax_ordinal as jo
 IN_PYTHON = "A labelled sample of the sphere. `share` is the warm time over that of `recover`."
 COMMANDS = (
     "Whole runs of `jax-ordinal`, from CSV to CSV. The first starts with an empty compilation "
-    "cache."
+    "cache, but for the last row, whose size shares the programs of the row above. Ratios are to "
+    "the time that Python takes to import jax, optax, pandas and pyarrow."
 )
+NOISY_SIZES = 70, 80
 
 
-def labelled(n):
+def labelled(n, noise=0.0):
     names = [f"item{item}" for item in range(n)]
-    return pd.DataFrame(cases.distorted(cases.truth("sphere", n)), names, names)
+    x = cases.noisy(cases.truth("sphere", n), np.random.default_rng(cases.SEED), noise)
+    return pd.DataFrame(cases.distorted(x), names, names)
 
 
 def calls(table, folder):
@@ -56,13 +60,21 @@ def commands(sizes, folder):
             stdout=subprocess.DEVNULL,
             check=True,
         )
-        return {"run": name, "first s": harness.once(call)[0], "later s": harness.best_time(call)}
+        first, later = harness.once(call)[0], harness.best_time(call)
+        ratios = {"first / imports": first / imports, "later / imports": later / imports}
+        return {"run": name, "first s": first, "later s": later, **ratios}
 
+    importing = [sys.executable, "-c", "import jax, optax, pandas, pyarrow"]
+    imports = harness.best_time(partial(subprocess.run, importing, check=True))
     cache, source = str(folder / "cache"), folder / "input.csv"
     yield row("--help", "--help")
     for n in sizes:
         labelled(n).to_csv(source)
         yield row(f"recover, n={n}", "recover", source, "-o", folder / "output.csv")
+    cache = str(folder / "second cache")
+    for n in NOISY_SIZES:
+        labelled(n, noise=0.05).to_csv(source)
+        yield row(f"recover, noisy, n={n}", "recover", source, "-o", folder / "output.csv")
 
 
 def main():

@@ -284,6 +284,7 @@ def test_worker_threads_follow_the_callers_precision():
 
 
 @pytest.mark.parametrize("at_once", [None, 2, 9])
+@pytest.mark.quick
 def test_the_accelerators_form_maps_every_member(monkeypatch, at_once):
     monkeypatch.setattr(_devices, "by_platform", lambda x, cpu, accelerator: accelerator(x))
     rows = np.arange(15).reshape(5, 3)
@@ -291,12 +292,14 @@ def test_the_accelerators_form_maps_every_member(monkeypatch, at_once):
 
 
 @pytest.mark.parametrize("in_turn", [True, False])
+@pytest.mark.quick
 def test_chunks_do_not_grow_with_the_batch(monkeypatch, in_turn):
     monkeypatch.setattr(_chunks, "capacity", lambda: 2**34)
     share = partial(_chunks.Runner(None, None, None).share, in_turn=in_turn)
     assert 1 < share(64, 10**3) == share(64, 10**6) < 10**3
 
 
+@pytest.mark.quick
 def test_what_cannot_fit_is_refused():
     endless = np.broadcast_to(np.float32(1), (10**6, 1000, 1000))
     with pytest.raises(jo.TooLargeError, match=r"1,000,000 datasets would need about 4,000\.0 GB"):
@@ -344,6 +347,7 @@ def test_the_bar_shows_on_long_runs_in_a_terminal(monkeypatch, stream, progress,
         (np.ones((2, 3, 3)), {"size": [3.0, 2.5]}, "integer"),
     ],
 )
+@pytest.mark.quick
 def test_a_wrong_call_names_its_cause(xs, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         jo.recover_batch(xs, **options)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 import jax_ordinal as jo
 
+pytestmark = pytest.mark.quick
 N = 12
 WIDE = 100
 
@@ -147,3 +148,10 @@ def test_the_bounds_need_no_sort():
     program = jax.jit(jo.chain_bounds).lower(jax.ShapeDtypeStruct((N, N), "f4")).as_text()
     assert "stablehlo.while" in program
     assert "stablehlo.sort" not in program
+
+
+def test_the_advice_for_an_asymmetric_matrix_cannot_overflow():
+    x = np.array([[0, 100, 250], [102, 0, 140], [250, 140, 0]], np.uint8)
+    with pytest.raises(ValueError, match=r"as in x / 2 \+ x.T / 2"):
+        jo.chain_bounds(x)
+    assert jo.chain_bounds(x / 2 + x.T / 2).chain.tolist() == [0, 1, 2]

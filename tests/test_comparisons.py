@@ -7,6 +7,7 @@ from reference import dense_ranks, plane, symmetric
 
 import jax_ordinal as jo
 
+pytestmark = pytest.mark.quick
 N = 12
 
 

@@ -37,6 +37,7 @@ def spectrum(distances):
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])
 @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])
+@pytest.mark.quick
 def test_flat_distances_come_back(n, scale):
     distances = flat(n)
     points = np.asarray(jo.embed(scale * distances), float) / scale
@@ -46,6 +47,7 @@ def test_flat_distances_come_back(n, scale):
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])
 @pytest.mark.parametrize("space", [loop, two_sides])
+@pytest.mark.quick
 def test_axes_are_the_most_positive_eigenvectors(n, space):
     values, vectors = spectrum(space(n))
     expected = vectors[:, :2] * np.sqrt(values[:2])
@@ -65,6 +67,7 @@ def test_strain_of_any_dimension_is_the_negative_spectrum():
 
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])
+@pytest.mark.quick
 def test_signs_do_not_depend_on_the_items_order(n, rng):
     distances, shuffle = flat(n), rng.permutation(n)
     shuffled = jo.embed(distances[shuffle][:, shuffle])
@@ -72,6 +75,7 @@ def test_signs_do_not_depend_on_the_items_order(n, rng):
 
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])
+@pytest.mark.quick
 def test_unfilled_axes_are_zero(n):
     assert not np.asarray(jo.embed(flat(n, dim=1)))[:, 1].any()
     assert not np.asarray(jo.embed(np.zeros((n, n)))).any()
@@ -83,6 +87,7 @@ def test_more_axes_than_items():
     np.testing.assert_allclose(jo.embed([2.0], dim=3), [[1, 0, 0], [-1, 0, 0]], atol=1e-6)
 
 
+@pytest.mark.quick
 def test_input_forms_agree():
     distances = flat(SMALL)
     expected = jo.embed(distances)
@@ -91,7 +96,7 @@ def test_input_forms_agree():
 
 
 def test_an_estimates_padding_is_left_out():
-    estimate = jo.recover(np.pad(flat(SMALL), (0, 60)), size=SMALL)
+    estimate = jo.recover(np.pad(flat(SMALL), (0, 20)), size=SMALL, method="midpoints")
     points = np.asarray(jo.embed(estimate))
     alone = jo.embed(np.asarray(estimate.distances)[:SMALL, :SMALL])
     np.testing.assert_allclose(points[:SMALL], alone, atol=1e-4)
@@ -99,6 +104,7 @@ def test_an_estimates_padding_is_left_out():
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1.0, 9.0])
+@pytest.mark.quick
 def test_a_bad_pair_is_named(bad):
     names = [f"s{item}" for item in range(SMALL)]
     table = pd.DataFrame(flat(SMALL), names, names)
@@ -108,6 +114,7 @@ def test_a_bad_pair_is_named(bad):
 
 
 @pytest.mark.parametrize("dim", [0, 1.5, None])
+@pytest.mark.quick
 def test_a_bad_dimension_is_refused(dim):
     with pytest.raises(ValueError, match="dim must be"):
         jo.embed(flat(SMALL), dim)

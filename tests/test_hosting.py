@@ -63,6 +63,13 @@ def test_a_mapped_batch_stays_sharded():
     assert_close(np.asarray(batch[1].distances), expected()["recover"][0])
 
 
+def test_the_default_method_lowers_for_a_sharded_batch_under_the_callers_checks():
+    mesh, xs = on_two_devices(np.stack([matrix(1), matrix()]))
+    with jax.set_mesh(mesh), jax.numpy_rank_promotion("raise"):
+        lowered = jax.jit(jax.vmap(jo.recover)).lower(xs)
+    assert lowered.out_info.distances.sharding.spec[0] == "split"
+
+
 def test_host_values_keep_their_precision_while_a_mesh_is_set():
     x = 1 + 1e-10 * matrix().astype(float)
     with jax.set_mesh(on_two_devices(x)[0]):

@@ -74,6 +74,7 @@ def condensed_ranks(monkeypatch):
 
 
 @pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.quick
 def test_the_order_is_that_of_the_matrix(name):
     leq = oracle_of(MATRICES[name])
     order, expected = jo.from_oracle(leq, N), jo.rank(MATRICES[name])
@@ -84,6 +85,7 @@ def test_the_order_is_that_of_the_matrix(name):
 
 
 @pytest.mark.parametrize("n", [*range(1, 20), 63, 64, 150])
+@pytest.mark.quick
 def test_every_size_keeps_to_the_bound(n, condensed_ranks):
     for seed in range(12 if n < 20 else 3):
         matrix = (square, grid, lambda seed, n: grid(seed, n, 2, 1))[seed % 3](seed, n)
@@ -93,6 +95,7 @@ def test_every_size_keeps_to_the_bound(n, condensed_ranks):
 
 
 @pytest.mark.parametrize("n", [3, 4, 5, 6, 9, N])
+@pytest.mark.quick
 def test_the_bound_holds_against_an_adversary(n, condensed_ranks):
     """It fixes each distance as late as it can, so that every pivot is the nearest of its run."""
     matrix, state = with_diagonal(np.full((n, n), np.inf), 0), {"next": 1, "pivot": None}
@@ -214,6 +217,7 @@ def assert_same_bounds(matrix):
 
 
 @pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.quick
 def test_the_papers_bounds_are_those_of_the_matrix(name):
     assert_same_bounds(MATRICES[name])
 

@@ -4,6 +4,7 @@ import pickletools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial import distance
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AgglomerativeClustering
@@ -47,6 +48,17 @@ def test_new_items_get_their_true_distances():
     by_feature = OrdinalMetric("sqeuclidean").fit(POINTS).transform(NEW)
     for result in (by_value, by_similarity, by_feature):
         np.testing.assert_allclose(result, TRUE_NEW, atol=0.01)
+
+
+def test_a_sparse_matrix_is_a_dense_one_with_missing_pairs():
+    def sparse(x):
+        return csr_array(np.where(x < 8, x, 0))
+
+    dense = OrdinalMetric(denoise=False).fit(np.where(SEEN < 8, SEEN, np.nan))
+    model = OrdinalMetric(denoise=False).fit(sparse(SEEN))
+    np.testing.assert_array_equal(model.transform(sparse(SEEN)), dense.estimate_.distances)
+    expected = dense.transform(np.where(UNSEEN < 8, UNSEEN, np.nan))
+    np.testing.assert_array_equal(model.transform(sparse(UNSEEN)), expected)
 
 
 def test_a_new_items_missing_pairs_are_filled():

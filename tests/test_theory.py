@@ -4,9 +4,11 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, directed_hausdorff
 
+import jax_ordinal as jo
 from jax_ordinal import theory
 
 SEGMENT = {"dim": 1, "covering": 1, "mass": 0.5}
@@ -131,3 +133,14 @@ def test_traced_bad_values_give_nan_for_that_member_only(x64):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.quick
+def test_tables_are_matched_by_label(rng):
+    points, names = rng.random(9), list("abcdefghi")
+    table = pd.DataFrame(np.abs(points[:, None] - points) ** 0.5, names, names)
+    shuffled = table.iloc[rng.permutation(9), rng.permutation(9)]
+    assert jo.theory.gromov_hausdorff(table.iloc[:, ::-1], shuffled).upper == 0
+    north, east = pd.Series(90 * points, names), pd.Series(300 * points, names)
+    expected = jo.spaces.great_circle(north.to_numpy(), east.to_numpy())
+    np.testing.assert_array_equal(jo.spaces.great_circle(north, east[::-1]), expected)

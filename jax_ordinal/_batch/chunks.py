@@ -19,7 +19,12 @@ from jax_ordinal._jax.loops import on_cpu
 from jax_ordinal._jax.memory import capacity, require
 from jax_ordinal._jax.settings import own_checks
 from jax_ordinal._jax.sizes import host_buffer, trimmed
-from jax_ordinal._observations.input import BYTES_AN_ENTRY, Array, own_precision
+from jax_ordinal._observations.input import (
+    BYTES_AN_ENTRY,
+    BYTES_AN_ENTRY_UNDER_JIT,
+    Array,
+    own_precision,
+)
 from jax_ordinal._observations.keys import Keys, keys_of, value_type
 from jax_ordinal._observations.order import Order, order_of, rank
 from jax_ordinal._recover import Options, solve, solve_if_clean, with_values
@@ -194,8 +199,8 @@ def _solve_on_cpu(orders: Order, options: Options) -> Estimate:
 
 
 def _working_bytes(n: int, members: int, in_turn: bool) -> int:
-    fits = 1 if in_turn else members
-    return members * BYTES_AN_ENTRY * n**2 + fits * min(_FIT_BYTES_AN_ENTRY * n**2, _MOST_FIT_BYTES)
+    fits, each = (1, BYTES_AN_ENTRY) if in_turn else (members, BYTES_AN_ENTRY_UNDER_JIT)
+    return members * each * n**2 + fits * min(_FIT_BYTES_AN_ENTRY * n**2, _MOST_FIT_BYTES)
 
 
 def _ranked(chunk: Dataset, options: Options) -> Order:

@@ -34,7 +34,7 @@ _ALIGNMENT = 64
 
 _COMPILED = "/jax/core/compile/backend_compile_duration"
 # Linux allows a process 65,530 memory maps by default, and XLA aborts when they run out.
-_MOST_MAPS = 45_000
+_MOST_MAPS = 40_000
 _MAPS = Path("/proc/self/maps")
 # Stands in for a count of the maps where the system gives none.
 _MAPS_A_PROGRAM = 100

@@ -26,8 +26,10 @@ Size: TypeAlias = int | np.integer | Array | None
 
 # Pairs are numbered row * n + column in int32.
 MAX_ITEMS = 46_340
-# The peak of `recover`, measured; ranking alone takes less.
+# The peak of `recover`, measured; ranking alone takes less. As one program it holds the buffers of
+# every optional stage.
 BYTES_AN_ENTRY = 55
+BYTES_AN_ENTRY_UNDER_JIT = 96
 _NAMED_ITEMS = 8
 
 
@@ -81,10 +83,11 @@ def item_count(shape: tuple[int, ...]) -> int:
     return n
 
 
-def require_room(n: int) -> None:
+def require_room(n: int, *operands: object) -> None:
     """Refuse a matrix of n items that the pipeline cannot hold."""
     remedy = "Use a subsample, or `fit_landmarks`, which needs no full matrix."
-    require(BYTES_AN_ENTRY * n * n, f"The order of {n:,} items", remedy)
+    each = BYTES_AN_ENTRY if is_concrete(operands) else BYTES_AN_ENTRY_UNDER_JIT
+    require(each * n * n, f"The order of {n:,} items", remedy)
     if n > MAX_ITEMS:
         raise ValueError(f"An order holds at most {MAX_ITEMS:,} items, not {n:,}. {remedy}")
 

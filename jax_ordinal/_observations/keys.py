@@ -24,7 +24,7 @@ _SHARE_OF_SPREAD = 1e-3
 # A diagonal still means "no distance" if it is nearer than all but this share of the other pairs.
 _SHARE_WITHIN_DIAGONAL = 0.05
 # For functions that have no `symmetrize` option.
-MERGE_IT_FIRST = "The matrix is asymmetric. Merge the two directions first, as in (x + x.T) / 2."
+MERGE_IT_FIRST = "The matrix is asymmetric. Merge the two directions first, as in x / 2 + x.T / 2."
 
 
 class Keys(NamedTuple):

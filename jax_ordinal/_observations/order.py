@@ -142,7 +142,7 @@ def padded_order(
     check_options(similarity, symmetrize)
     array, labels = pairwise(x)
     n = item_count(array.shape)
-    require_room(n)
+    require_room(n, array, size)
     size, room = checked_size(size, n), shared_size(n, array, size)
     array = exact_for(symmetrize, array)
     default = jnp.result_type(float)
