@@ -4,6 +4,7 @@ JAX's own cache is looked up by the traced program, and tracing takes longer tha
 """
 
 import inspect
+import math
 import os
 import pickle
 import platform
@@ -25,6 +26,7 @@ from jax_ordinal._atomic import replacing
 from jax_ordinal._jax.loops import is_concrete
 
 MOST_BYTES = 2**29
+_SMALL_ARRAY = 256**2
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = sha256().digest_size
 
@@ -140,9 +142,17 @@ def _start_lapack() -> None:
     jax.jit(jax.lax.linalg.cholesky).lower(np.ones((1, 1), np.float32))
 
 
+def _compiled(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """On small arrays compiling is all of the cost, and XLA's older emitters take a third less."""
+    if all(math.prod(x.shape) <= _SMALL_ARRAY for x in jax.tree.leaves(lowered.args_info)):
+        with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know the option
+            return lowered.compile({"xla_cpu_use_fusion_emitters": False})
+    return lowered.compile()
+
+
 def _stored(path: Path, lowered: jax.stages.Lowered) -> jax.stages.Compiled:
     """Compile a program, and keep it if that can be done. A failure costs only time."""
-    program = lowered.compile()
+    program = _compiled(lowered)
     with suppress(OSError, ValueError, NotImplementedError, pickle.PicklingError):
         body = pickle.dumps(serialize_executable.serialize(program))
         with replacing(path) as file:

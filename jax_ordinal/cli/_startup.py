@@ -15,7 +15,11 @@ _OFF = ("n", "no", "f", "false", "off", "0")
 
 def use_compilation_cache() -> None:
     """Keep compiled stages between runs. A program that has imported JAX keeps its own set-up."""
-    if "jax" in sys.modules or (folder := cache_folder()) is None:
+    if "jax" in sys.modules:
+        return
+    # LAPACK gets only small matrices, and its idle threads spin at the expense of the rest.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if (folder := cache_folder()) is None:
         return
     # JAX's cache would hold each program a second time, with no cap.
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
