@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_ordinal._jax.loops import while_loop
+from jax_ordinal._jax.loops import repeat, while_loop
 from jax_ordinal._jax.sizes import assert_shapes, item_mask
 from jax_ordinal._jax.vectors import TINY, fraction, matmul
 
@@ -74,6 +74,24 @@ def _greatest_first(matrix: jax.Array, count: int) -> tuple[jax.Array, jax.Array
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
+def _orthonormal(columns: jax.Array) -> jax.Array:
+    """Gram-Schmidt, twice over. A column that depends on earlier ones becomes zero.
+
+    LAPACK's QR would wake a pool of threads, which is up to 100 times slower on a busy machine.
+    """
+
+    def add(k: jax.Array, basis: jax.Array) -> jax.Array:
+        vector = columns[:, k]
+        for _ in range(2):
+            vector /= jnp.linalg.norm(vector) + TINY
+            vector -= matmul(matmul(basis, vector), basis)
+        # Kahan's test: if the second pass too removes half, only round-off was left.
+        length = jnp.linalg.norm(vector)
+        return basis.at[k].set(jnp.where(length > 0.5, vector / (length + TINY), 0))
+
+    return repeat(columns.shape[1], add, jnp.zeros_like(columns.T)).T
+
+
 class _Lobpcg(NamedTuple):
     values: jax.Array
     vectors: jax.Array
@@ -86,14 +104,13 @@ def _lobpcg(gram: jax.Array, dim: int, tolerance: jax.Array) -> tuple[jax.Array,
     """`_greatest_first` by LOBPCG (Knyazev 2001), at one thin product a step.
 
     Unlike power iteration it climbs the Rayleigh quotient, so the large negative eigenvalues of
-    a curved metric do not attract it. JAX's `lobpcg_standard` takes twice as long to compile, and
-    fails under `shard_map`.
+    a curved metric do not attract it. JAX's `lobpcg_standard` is as accurate, but fails under
+    `shard_map` and takes 0.2 s to import.
     """
     n, width = len(gram), dim + _SPARE_VECTORS
 
     def step(state: _Lobpcg) -> _Lobpcg:
-        # Householder QR stays orthonormal when flat data make these columns dependent.
-        basis = jnp.linalg.qr(jnp.hstack([state.vectors, state.residuals, state.direction]))[0]
+        basis = _orthonormal(jnp.hstack([state.vectors, state.residuals, state.direction]))
         image = matmul(gram, basis)
         values, mixture = _greatest_first(matmul(basis.T, image), width)
         vectors = matmul(basis, mixture)
