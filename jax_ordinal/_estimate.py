@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import jax
@@ -16,12 +17,16 @@ from jax_ordinal._jax.sizes import (
     PER_PAIR,
     arrays_for,
     flattened,
+    resized,
     stored_like,
     unflattened,
+    working_size,
 )
+from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal._metric.paths import working_float
-from jax_ordinal._observations.input import Array, Labels, Values, own_precision, real_array
+from jax_ordinal._observations.input import Array, Labels, Values, named, own_precision, real_array
 from jax_ordinal._status import Doubt, Status
+from jax_ordinal._uncertainty.intervals import bounds
 
 
 @result_type
@@ -41,6 +46,10 @@ class Estimate:
         doubt: The `Doubt` behind `reliable`.
         link_values: The user's values at the link's knots, nearest first.
         link_distances: The distances at those knots.
+        geometry: The fitted `Geometry`.
+        agreement: The share of unseen comparisons that the distances would get right.
+        groups: Shape (n,). A group number for each item; all 0 unless there is a gap.
+        item_errors: Shape (n,). A pair's error is the root of the sum of its items' squares.
         labels: The items' labels, if the input had any.
         detail: The error that `recover` would have raised, for a failed member of a list.
     """
@@ -55,18 +64,53 @@ class Estimate:
     doubt: jax.Array
     link_values: Array
     link_distances: jax.Array
+    geometry: Geometry
+    agreement: jax.Array
+    groups: jax.Array = field(metadata=PER_ITEM)
+    item_errors: jax.Array = field(metadata=PER_ITEM)
     labels: Labels = field(default=None, metadata={"static": True})
     detail: str = field(default="", metadata={"static": True})
 
     @property
     def message(self) -> Any:
         """`status` in words, with the remedy; a list for a batch."""
-        return self.detail or _in_words(Status, self.status)
+        in_words = np.vectorize(lambda code: Status(code).message, [object])
+        return self.detail or in_words(np.asarray(self.status)).tolist()
 
     @property
     def reason(self) -> Any:
         """Why the estimate is not reliable, or ""; a list for a batch."""
-        return _in_words(Doubt, self.doubt)
+        if self.doubt.ndim:
+            return [self[member].reason for member in range(len(self.doubt))]
+        worst = np.nan_to_num(np.asarray(self.misfit)).argmax()
+        return Doubt(int(self.doubt)).about(f"item {named([worst], self.labels)}")
+
+    def __str__(self) -> str:
+        """A short summary."""
+        return summary(self) if is_concrete(self) else repr(self)
+
+    @entry_point
+    def interval(self, level: float = 0.9) -> tuple[jax.Array, jax.Array]:
+        """Lower and upper bounds that hold about this share of the true distances.
+
+        The true distances are taken at the scale that best matches the estimate.
+
+        Example:
+            >>> from jax_ordinal import recover
+            >>> estimate = recover(np.subtract.outer(range(9), range(9)) ** 2)
+            >>> lower, upper = estimate.interval(0.9)
+            >>> bool(lower[0, 4] <= 0.5 <= upper[0, 4])
+            True
+        """
+        if is_concrete(level) and not (isinstance(level, Real | Array) and 0 < level < 1):
+            raise ValueError(f"level must be a share between 0 and 1, such as 0.9, not {level!r}.")
+        *batch, n = self.item_errors.shape
+        room = working_size(n, self)
+        distances = resized(self.distances, (*batch, room, room))
+        lower, upper = bounds(
+            distances, resized(self.item_errors, (*batch, room)), jnp.asarray(level)
+        )
+        return resized(lower, (*batch, n, n)), resized(upper, (*batch, n, n))
 
     @entry_point
     def __getitem__(self, index: int | slice | Array) -> "Estimate":
@@ -155,8 +199,12 @@ class Estimate:
         def scaled(length: jax.Array) -> Any:
             return stored_like(arrays.asarray(length) * scale, length)
 
-        lengths = "distances", "error", "misfit", "link_distances"
-        return replace(self, **{name: scaled(getattr(self, name)) for name in lengths})
+        def with_scaled(result: Any, *names: str) -> Any:
+            return replace(result, **{name: scaled(getattr(result, name)) for name in names})
+
+        geometry = with_scaled(self.geometry, "points", "offsets", "diameter")
+        lengths = "distances", "error", "misfit", "link_distances", "item_errors"
+        return with_scaled(replace(self, geometry=geometry), *lengths)
 
     def to_frame(self) -> Any:
         """The real items' distances as a labelled pandas DataFrame."""
@@ -176,8 +224,33 @@ class Estimate:
         return names.index(item)
 
 
-def _in_words(codes: type[Status] | type[Doubt], code: jax.Array) -> Any:
-    return np.vectorize(lambda one: codes(one).message, [object])(np.asarray(code)).tolist()
+def summary_rows(estimate: Estimate) -> dict[str, str]:
+    """The main facts about one valid estimate."""
+    geometry = estimate.geometry
+    space = f"{geometry.kind}, dimension {int(geometry.dim)}"
+    if geometry.kind in ("spherical", "hyperbolic"):
+        space += f", curvature {float(geometry.curvature):.3g}"
+    if not geometry.holds:
+        space = f"no model holds; the nearest is {space}" if geometry.dim else "not fitted"
+    return {
+        "items": f"{int(estimate.size):,}",
+        "geometry": space,
+        "error": f"{float(f'{estimate.error:.2g}'):g} rms, of a diameter of {geometry.diameter:.6g}",
+        "agreement": f"{estimate.agreement:.1%} of unseen comparisons",
+        "verdict": "reliable" if estimate.reliable else f"UNRELIABLE. {estimate.reason}",
+    }
+
+
+def summary(estimate: Estimate) -> str:
+    """A few aligned lines."""
+    if estimate.status.ndim:
+        reliable, failed = (np.count_nonzero(x) for x in (estimate.reliable, estimate.status))
+        return (
+            f"{estimate.status.size:,} estimates: {reliable:,} reliable, {failed:,} with no result"
+        )
+    if estimate.status:
+        return f"No result. {estimate.message}"
+    return "\n".join(f"{name:<11}{text}" for name, text in summary_rows(estimate).items())
 
 
 @jax.jit

@@ -1,28 +1,36 @@
 """From an order to an estimate."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jax_ordinal._estimate import Estimate
-from jax_ordinal._jax.loops import is_concrete, when
+from jax_ordinal._jax.loops import When, is_concrete, when
+from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.settings import entry_point
 from jax_ordinal._jax.sizes import arrays_for, assert_shapes, item_mask, pair_mask, trimmed
-from jax_ordinal._jax.vectors import mean_where
+from jax_ordinal._jax.vectors import TINY, mean_where, pick
+from jax_ordinal._methods.calibrated import calibrated_draft
 from jax_ordinal._methods.draft import Draft
-from jax_ordinal._methods.link import calibrated_draft
+from jax_ordinal._methods.geometry.request import Request
+from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal._methods.midpoints.draft import midpoints_draft
 from jax_ordinal._metric import projection
 from jax_ordinal._observations.input import Array, Size, for_the_user, own_precision
 from jax_ordinal._observations.keys import check_options
 from jax_ordinal._observations.order import Observed, Order, complete_keys, padded_order
+from jax_ordinal._observations.reordering import renumbered
 from jax_ordinal._observations.validity import disconnection_message
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
+from jax_ordinal._uncertainty.gaps import numbered_in_turn
+from jax_ordinal._uncertainty.intervals import item_errors
+from jax_ordinal._uncertainty.signs import Signs, signs_of
+from jax_ordinal._uncertainty.verdict import verdict
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,8 @@ class Options:
     project: bool = True
     similarity: bool = False
     symmetrize: str | None = None
+    geometry: str | None = "auto"
+    dim: int | None = None
 
     def __post_init__(self) -> None:
         check_options(self.similarity, self.symmetrize)
@@ -45,6 +55,16 @@ class Options:
             raise ValueError(f"project must be True or False, not {self.project!r}.")
         if self.method == "midpoints" and self.denoise is True:
             raise ValueError('method="midpoints" keeps to the order, so it cannot denoise.')
+        self.request.check()
+        if self.method == "midpoints" and (self.geometry not in ("auto", None) or self.dim):
+            raise ValueError(
+                'method="midpoints" fits no coordinates, so it takes no geometry or dim.'
+            )
+
+    @property
+    def request(self) -> Request:
+        """What the user asks of the geometry."""
+        return Request(self.geometry, self.dim)
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -56,6 +76,8 @@ def recover(
     x: Observed,
     *,
     method: str = "calibrated",
+    geometry: str | None = "auto",
+    dim: int | None = None,
     similarity: bool = False,
     symmetrize: str | None = None,
     denoise: bool | str = "auto",
@@ -70,6 +92,9 @@ def recover(
             absent entry is a missing pair.
         method: "calibrated" gives distances of diameter 1. "midpoints" is the paper's method: the
             metric nearest to d+, unscaled.
+        geometry: "flat", "spherical" or "hyperbolic" fixes the kind of space whose coordinates are
+            fitted, and "auto" finds it. None fits no coordinates, and so cannot remove noise.
+        dim: The dimension of that space. By default it is found, up to 24.
         similarity: Whether larger values mean closer.
         symmetrize: "mean", "min" or "max", for a matrix with real asymmetry.
         denoise: "auto" departs from the order if it proves noisy. False keeps to it, and True
@@ -84,6 +109,7 @@ def recover(
         UnreliableWarning: Outside `jit`, if the order does not determine a geodesic metric.
 
     Example:
+        >>> import numpy as np
         >>> squares = np.subtract.outer(range(9), range(9)) ** 2
         >>> [round(d, 3) for d in recover(squares).distances[0, ::2].tolist()]
         [0.0, 0.25, 0.5, 0.75, 1.0]
@@ -98,13 +124,14 @@ def recover(
 def recovered(x: Observed, size: Size, options: Options) -> Estimate:
     """`recover` without the warning. The stages run at a shared size, and the result is trimmed."""
     order, n = padded_order(x, options.similarity, options.symmetrize, size)
-    draft = _drafted(order.ordinal(), options, when)
+    drafted = _drafted(order.ordinal(), options, when)
+    draft = drafted.draft
     if is_concrete(draft.status) and draft.status:
         refuse(order, Status(int(draft.status)))
     values, labels = for_the_user(_values_at(order, draft.link_positions)), order.labels
     del order  # the projection needs the memory
-    estimate = _finish(draft, options)
-    del draft
+    estimate = _finish(drafted, options)
+    del draft, drafted
     return trimmed(replace(estimate, link_values=values, labels=labels), n)
 
 
@@ -117,7 +144,7 @@ def refuse(order: Order, status: Status) -> None:
     )
 
 
-def solve(order: Order, options: Options, when: Callable[..., Any] = when) -> Estimate:
+def solve(order: Order, options: Options, when: When = when) -> Estimate:
     """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
     return _finish(_drafted(order, options, when), options)
 
@@ -146,54 +173,100 @@ def _values_at(order: Order, positions: Array) -> Array:
         return arrays.take_along_axis(arrays.asarray(order.values), arrays.asarray(positions), -1)
 
 
-def _drafted(order: Order, options: Options, when: Callable[..., Any]) -> Draft:
+class _Drafted(NamedTuple):
+    """A draft, and for the default method, its order's signs and the items' numbers in it."""
+
+    draft: Draft
+    signs: Signs | None
+    numbers: jax.Array | None
+
+
+def _drafted(order: Order, options: Options, when: When) -> _Drafted:
     if options.method == "midpoints":
-        return midpoints_draft(order)
-    return calibrated_draft(order, options.denoise, when)
+        return _Drafted(midpoints_draft(order), None, None)
+    order, numbers = renumbered(order)
+    signs = signs_of(order)
+    draft = calibrated_draft(order, options.denoise, options.request, when)
+    return _Drafted(draft, signs, numbers)
 
 
-def _finish(draft: Draft, options: Options) -> Estimate:
-    return _projected(draft, options.project, options.method == "calibrated")
+def _finish(drafted: _Drafted, options: Options) -> Estimate:
+    draft = drafted.draft
+    distances = draft.distances
+    if options.project:
+        distances = when(~draft.is_metric, partial(_projected, draft.size), distances)
+    return _judged(distances, drafted)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _projected(draft: Draft, project: bool, normalise: bool) -> Estimate:
-    distances, n = draft.distances, len(draft.distances)
+@jit_with_wide_vectors
+def _projected(size: jax.Array, distances: jax.Array) -> jax.Array:
+    is_item, real = item_mask(len(distances), size), pair_mask(len(distances), size)
+    # Padding stands in as copies of item 0, which change no path.
+    distances = jnp.where(is_item, distances, distances[:, :1])
+    distances = jnp.where(is_item[:, None], distances, distances[:1])
+    return jnp.where(real, projection.project(distances).metric, 0)
+
+
+@jax.jit
+def _judged(distances: jax.Array, drafted: _Drafted) -> Estimate:
+    """The estimate, from the final distances."""
+    (draft, signs, numbers), n = drafted, len(distances)
     assert_shapes(
-        ([distances, draft.linked], (n, n)),
+        ([distances, draft.distances, draft.linked], (n, n)),
         ([draft.error, draft.doubt, draft.status, draft.size], ()),
         (draft.link_distances, draft.link_positions.shape),
     )
-    is_item, real = item_mask(n, draft.size), pair_mask(n, draft.size)
-    if project:
-        # Padding stands in as copies of item 0, which change no path.
-        distances = jnp.where(is_item, distances, distances[:, :1])
-        distances = jnp.where(is_item[:, None], distances, distances[:1])
-        distances = jnp.where(real, projection.project(distances).metric, 0)
-    misfit = jnp.sqrt(
-        mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1)
+    real, valid = pair_mask(n, draft.size), draft.status == 0
+    diameter = jnp.max(distances)
+    # The paper's metric keeps its own scale.
+    unit = jnp.float32(1) if signs is None else jnp.where(diameter > 0, diameter, 1)
+    misfit = (
+        jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1))
+        / unit
+    )
+    moved = jnp.sqrt(mean_where((draft.distances - distances) ** 2, real))
+    doubt, error, groups = (
+        draft.doubt,
+        jnp.hypot(draft.error, moved) / unit,
+        jnp.zeros(n, jnp.int32),
     )
 
-    error = jnp.hypot(draft.error, jnp.sqrt(mean_where((draft.distances - distances) ** 2, real)))
-    diameter = jnp.max(distances)
-    unit = jnp.where(diameter > 0, diameter, 1) if normalise else jnp.float32(1)
-    valid = draft.status == 0
+    def in_place(x: jax.Array) -> jax.Array:
+        return x if numbers is None else pick(x, numbers)
+
+    def reported(x: jax.Array) -> jax.Array:
+        return jnp.where(valid, x, jnp.nan).astype(float)
 
     def scaled(length: jax.Array) -> jax.Array:
         # Dividing would do, but XLA turns it into a product that can miss 1 by a bit.
-        length = jnp.where(length == unit, 1, length / unit)
-        return jnp.where(valid, length, jnp.nan).astype(float)
+        return reported(jnp.where(length == unit, 1, length / unit))
 
-    doubt = jnp.where(valid, draft.doubt, int(Doubt.NO_RESULT))
+    if signs is not None:
+        doubt, error = verdict(signs, draft, error, misfit)
+        groups = numbered_in_turn(in_place(signs.groups), draft.size)
+    doubt = jnp.where(valid, doubt, int(Doubt.NO_RESULT))
+    fitted = draft.geometry
+    geometry = Geometry(
+        holds=fitted.holds & valid,
+        dim=jnp.where(valid, fitted.dim, 0),
+        curvature=reported(fitted.curvature * (diameter / (fitted.diameter + TINY)) ** 2),
+        offsets=reported(in_place(fitted.offsets) / unit),
+        diameter=scaled(diameter),
+        points=reported(in_place(fitted.points) / unit),
+    )
     return Estimate(
-        distances=scaled(distances),
-        error=scaled(error),
+        distances=scaled(in_place(in_place(distances).T)),
+        error=reported(error),
         reliable=doubt == 0,
         status=draft.status,
         size=draft.size,
-        misfit=scaled(misfit),
+        misfit=reported(in_place(misfit)),
         denoised=draft.denoised & valid,
         doubt=doubt,
         link_values=draft.link_positions,
         link_distances=scaled(draft.link_distances),
+        geometry=geometry,
+        agreement=reported(draft.agreement),
+        groups=groups,
+        item_errors=reported(in_place(item_errors(draft.item_variances, error, draft.size))),
     )

@@ -57,33 +57,68 @@ class Doubt(IntEnum):
     NO_STRUCTURE = 6
     IMPRECISE = 7
     SHORT_CHAIN = 8
+    MANY_DIMENSIONS = 9
+    WEAK_LINK = 10
+    JUNK_ITEM = 11
+    ABSENT_ZEROS = 12
+    FEW_COMPARISONS = 13
 
     @property
     def message(self) -> str:
         """The reason in words; empty if there is none."""
-        return _DOUBT_MESSAGES[self]
+        return self.about("the item with the largest `misfit`")
+
+    def about(self, item: str) -> str:
+        """The reason, naming the item that fits worst."""
+        return _DOUBT_MESSAGES[self].format(item=item)
 
 
 _DOUBT_MESSAGES = {
     Doubt.NONE: "",
     Doubt.NO_RESULT: "The input is not valid, so there is no result.",
-    Doubt.TOO_FEW: "There are too few distinct items or values for the order to fix the distances.",
+    Doubt.TOO_FEW: (
+        "There are too few items for their order to fix the distances. Add items, above all "
+        "between the present ones."
+    ),
     Doubt.REVERSED: (
         "The reversed order fits a metric far better. If larger values mean closer, pass "
         "similarity=True; if they mean farther, leave it out."
     ),
     Doubt.GAP: (
         "The items fall into far-apart clusters with nothing between them, so the order does not "
-        "say how wide the gap is."
+        "say how wide the gap is. `groups` gives the clusters: recover each one alone."
     ),
     Doubt.NO_GEODESICS: (
-        "Almost no item lies between two others, as with the tips of a tree or in very many "
-        "dimensions. The sample is not geodesic, and many metrics share its order."
+        "Almost no item lies between two others, as with the tips of a tree, so many metrics share "
+        "this order. Add items between them, such as the tree's inner nodes."
     ),
-    Doubt.NO_STRUCTURE: "The order shows no more geometric structure than a random one.",
+    Doubt.NO_STRUCTURE: (
+        "The order shows no more geometric structure than a random one: it is noise, or has very "
+        "many dimensions. Check the measurements, or select fewer features."
+    ),
     Doubt.IMPRECISE: (
-        "The estimated error is a large part of the distances: the sample is too sparse or too "
-        "noisy for its order to fix a geodesic metric."
+        "The values are too noisy for their order to fix the distances. Average repeated "
+        "measurements, or add items."
+    ),
+    Doubt.MANY_DIMENSIONS: (
+        "The items fill too many dimensions for their number, so few lie between others and the "
+        "scale of the distances is open. Add items, or select fewer features."
+    ),
+    Doubt.WEAK_LINK: (
+        "Too few observed pairs link some blocks of items to the rest, so the blocks can move "
+        "against each other. Observe more pairs between them, or more shared items."
+    ),
+    Doubt.JUNK_ITEM: (
+        "The values of {item} bear no relation to the other items' geometry, so its distances "
+        "mean nothing. Check it, or drop it."
+    ),
+    Doubt.ABSENT_ZEROS: (
+        "Very many pairs share the nearest value, such as zero, and do not fit as near pairs. If "
+        "it stands for an absent pair, use NaN or a sparse matrix, or `from_neighbors`."
+    ),
+    Doubt.FEW_COMPARISONS: (
+        "There are too few comparisons for so many items, given how often they disagree. Collect "
+        "more answers, or drop items."
     ),
     Doubt.SHORT_CHAIN: (
         "The chain of midpoints has fewer than four links, so the paper's method is too coarse "

@@ -54,6 +54,8 @@ def recover_batch(
     mesh: Mesh | None = None,
     progress: bool | None = None,
     method: str = "calibrated",
+    geometry: str | None = "auto",
+    dim: int | None = None,
     similarity: bool = False,
     symmetrize: str | None = None,
     denoise: bool | str = "auto",

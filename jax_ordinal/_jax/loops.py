@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 
 State = TypeVar("State")
+# `when`, or a stand-in that leaves optional stages out.
+When = Callable[[jax.Array, Callable[[State], State], State], State]
 
 
 def is_concrete(tree: Any) -> bool:

@@ -6,7 +6,6 @@ from jax import lax
 
 from jax_ordinal._jax.loops import repeat
 from jax_ordinal._jax.vectors import TINY, mean_where, pick, totals
-from jax_ordinal._methods.link.trial import Trial
 from jax_ordinal._methods.link.triangles import eased, triangle_bounds
 from jax_ordinal._metric.kernels import closure
 from jax_ordinal._observations.order import Order
@@ -14,11 +13,8 @@ from jax_ordinal._observations.validity import is_connected, real_pairs
 
 # Bands of distance, each a factor of sqrt(2) wide, with their own blend of the two bounds.
 _BANDS = 16
-# As shares of the room between the bounds, of the farthest observed pair, and of the upper bound.
-_AGREEMENT, _BEYOND, _PINNED = 0.05, 1.1, 2e-3
-_EASINGS = 2
-# The rows of two duplicates differ by at most this many errors.
-_TWIN_ERRORS = 2
+# As shares of the room between the bounds, and of the upper bound.
+_AGREEMENT, _PINNED = 0.05, 2e-3
 
 
 def saturated(order: Order) -> jax.Array:
@@ -32,27 +28,32 @@ def saturated(order: Order) -> jax.Array:
     return stands_out & is_connected((order.ranks >= 0) & (order.ranks < order.top), order.size)
 
 
-@jax.jit
-def completed(order: Order, kept: Order, trial: Trial) -> Trial:
-    """Fill in the pairs that are missing, set aside as wild, or saturated and so not `kept`."""
-    real = real_pairs(order)
-    known = jnp.where(jnp.eye(len(real), dtype=bool), 0, trial.distances)
+def completed(
+    known: jax.Array, real: jax.Array, far: jax.Array, guess: jax.Array, guess_error: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Fill in the NaN entries among the `real` pairs; also the rms error that this adds.
+
+    Args:
+        known: Distances, with NaN for the pairs that are missing or set aside.
+        real: The entries that are neither diagonal nor padding.
+        far: The pairs that are known to lie beyond all known ones.
+        guess: Distances from elsewhere, which serve where the triangles leave much room.
+        guess_error: Their rms error.
+    """
+    known = jnp.where(jnp.eye(len(real), dtype=bool), 0, known)
     unknown = real & jnp.isnan(known)
-    # Beyond a single rank, every missing pair is far.
-    far = unknown & ((order.ranks > kept.top) | (kept.top == 1))
-    distances, guess_error = _filled(known, far)
-    distances = jnp.where(far, jnp.maximum(distances, trial.link.levels[-1]), distances)
-    distances = repeat(_EASINGS, lambda _, d: jnp.where(unknown, eased(d), d), distances)
-    share = mean_where(unknown.astype(jnp.float32), real)
-    error = jnp.hypot(trial.diagnosis.error, guess_error * jnp.sqrt(share))
-    return trial._replace(
-        distances=_with_duplicates_merged(order, distances, _TWIN_ERRORS * error),
-        diagnosis=trial.diagnosis._replace(error=error),
-    )
+    filled, variance, beyond = _filled(known, far)
+    # A guess that was fitted to near pairs says little of those beyond them, where paths do well.
+    beyond = far | (beyond & (guess > 0.9 * jnp.nanmax(known)))
+    share = jnp.where(beyond, 0, variance / (variance + guess_error**2 + TINY))
+    filled = jnp.where(unknown, filled + share * (guess - filled), known)
+    filled = jnp.where(far, jnp.maximum(filled, jnp.nanmax(known)), filled)
+    filled = repeat(2, lambda _, d: jnp.where(unknown, eased(d), d), filled)
+    return filled, jnp.sqrt(mean_where(jnp.where(unknown, variance * (1 - share), 0), real))
 
 
-def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Fill the NaN entries of a symmetric matrix with a zero diagonal; also their rms error.
+def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """A value for each NaN entry, its variance, and whether it is beyond all the known ones.
 
     Each pair lies between its shortest detour and its longest extension. The observed pairs, each
     left out in turn, show where between the two the truth tends to be. They are no guide to a
@@ -88,13 +89,14 @@ def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     # Past the farthest observed pair, only paths reach. They bend a little at each hop.
     hops = jnp.where(jnp.isfinite(paths), paths / jnp.nanmax(known), 0)
-    error = jnp.sqrt(miss * mean_where(jnp.maximum(hops, 1) ** 2, jnp.isnan(known) & (hops > 0)))
-    guess = jnp.where(far | (hops > _BEYOND), upper, upper - drop)
+    beyond = hops > 1.1
+    relative = jnp.where(beyond | far, hops**2, room**2 / (mean_where(room**2, checked) + TINY))
+    guess = jnp.where(far | beyond, upper, upper - drop)
     guess = jnp.where(jnp.isfinite(guess), guess, jnp.nan)  # padding has no path
-    return jnp.where(jnp.isnan(known), guess, known), error
+    return guess, miss * relative, beyond
 
 
-def _with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.Array) -> jax.Array:
+def with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.Array) -> jax.Array:
     """Give a duplicate its first twin's row, unless the rows show that only noise made it one."""
     zero, apart = order.ranks == 0, order.ranks > 0
     twin = lax.argmax(zero, 1, jnp.int32)

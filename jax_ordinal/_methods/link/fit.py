@@ -29,7 +29,6 @@ from jax_ordinal._methods.link.weights import (
     BANDS,
     core_weights,
     envelope_weights,
-    favouring_detours,
     stiffness,
     typical,
 )
@@ -37,8 +36,6 @@ from jax_ordinal._observations.order import Order
 from jax_ordinal._observations.validity import distinct_items
 
 _COARSE_SWEEPS, _FINE_SWEEPS = 5, 3
-# Ties that round-off has split take longer to close.
-_TIED_SWEEPS = 5
 # A link of few knots settles sooner.
 _REWEIGHTINGS, _FEW_REWEIGHTINGS, _FEW_KNOTS = 3, 2, 64
 _COARSE_KNOTS = 32
@@ -46,7 +43,7 @@ _COARSE_PAIRS = 384
 _PAIRS_A_KNOT = 3
 # Knots by number of items, interpolated. They bring the link's wander down to the slack that the
 # items allow, except that up to 64 items, where batches are common, speed counts for more.
-_ITEMS, _KNOTS = (0, 8, 64, 96, 400), (8, 8, 64, 352, 680)
+_ITEMS, _KNOTS = (0, 8, 64, 96, 400), (16, 16, 64, 352, 680)
 # The margin of the search for triples, in typical slacks.
 _MARGIN, _NOISY_MARGIN = 1.0, 3.0
 
@@ -76,26 +73,21 @@ def usual_knots(items: Any) -> Any:
     return _KNOTS[0] + sum(clip(items - start, 0, run) * rise // run for start, run, rise in spans)
 
 
-def is_tied(order: Order, items: jax.Array) -> jax.Array:
-    """Whether ties are the rule among so many distinct items.
-
-    Each rank then has equations from several pairs, which can fix a knot of its own.
-    """
-    pairs = jnp.minimum(order.starts[order.top + 1] - order.starts[1], items * (items - 1) // 2)
-    return pairs > order.top + order.top // 2
+def knot_count(n: int) -> int:
+    """The room for knots in a link of n items, padding included."""
+    return max(int(usual_knots(n)), _COARSE_KNOTS)
 
 
-@partial(jax.jit, static_argnames="room")
-def calibrate(order: Order, noisy: jax.Array, room: int = _COARSE_KNOTS) -> Fit:
+@jax.jit
+def calibrate(order: Order, noisy: jax.Array) -> Fit:
     """Fit the link of an order, starting from plain ranks.
 
     Args:
         order: Padding does not change the fit, round-off apart.
         noisy: Noise scatters the slack of a straight triple to both sides. A noisy fit therefore
             runs through the middle of the straightest triples, and keeps to the coarse knots.
-        room: Room for at least this many knots, which a tied order puts to use.
     """
-    count = max(int(usual_knots(len(order.ranks))), room)
+    count = knot_count(len(order.ranks))
     knots = first_knots(count, _COARSE_KNOTS, order.top)
     mid_ranks = (pick(order.starts, knots) + pick(order.starts, knots + 1) - 1).astype(jnp.float32)
     start = Fit(
@@ -105,18 +97,15 @@ def calibrate(order: Order, noisy: jax.Array, room: int = _COARSE_KNOTS) -> Fit:
         jnp.zeros((2, _PAIRS_A_KNOT * count), jnp.float32),
         jnp.float32(1 / _COARSE_KNOTS),
     )
-    items = distinct_items(order)
-    tied = is_tied(order, items)
-    live = jnp.where(tied, jnp.int32(count), usual_knots(items))
-    # A count that depends on the data would make `vmap` run both sizes of solve in each sweep.
-    sweeps = _COARSE_SWEEPS + (_TIED_SWEEPS if room > _COARSE_KNOTS else _FINE_SWEEPS)
-    return repeat(sweeps, partial(_sweep, order, noisy, tied, live), start)
+    # With few ranks, each gets a knot of its own.
+    live = usual_knots(distinct_items(order))
+    live = jnp.where(order.top < usual_knots(order.size), usual_knots(order.size), live)
+    return repeat(_COARSE_SWEEPS + _FINE_SWEEPS, partial(_sweep, order, noisy, live), start)
 
 
 def _sweep(
     order: Order,
     noisy: jax.Array,
-    tied: jax.Array,
     fine_knots: jax.Array,
     number: jax.Array,
     fit: Fit,
@@ -143,16 +132,15 @@ def _sweep(
         link, slack = Link(knots, levels), equations.slack(levels)
         scale = typical(slack, found)
         core = core_weights(slack, found, bands, scale, link, noisy)
-        core = jnp.where(tied, favouring_detours(core, slack, scale), core)
         weights = jnp.where(found, jnp.where(early, envelope_weights(slack, scale), core), 0)
         return levels + lax.cond(
             coarse,
             partial(correction, _COARSE_KNOTS, _COARSE_PAIRS),
             partial(correction, count, len(slots)),
-            Problem(equations, slack, weights, stiffness(link, live, scale, tied)),
+            Problem(equations, slack, weights, stiffness(link, live, scale)),
         )
 
-    times = jnp.where(tied | (fine_knots > _FEW_KNOTS), jnp.int32(_REWEIGHTINGS), _FEW_REWEIGHTINGS)
+    times = jnp.where(fine_knots > _FEW_KNOTS, jnp.int32(_REWEIGHTINGS), _FEW_REWEIGHTINGS)
     link = _tidied(Link(knots, repeat(times, reweighted, link.levels)), link)
     slack = equations.slack(link.levels)
     leeway = jnp.sum(pick(link.rises(), equations.knots[:3]), axis=0)

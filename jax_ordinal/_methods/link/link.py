@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from jax_ordinal._jax.loops import on_cpu
-from jax_ordinal._jax.vectors import TINY, pick, running_max, running_sum, totals
+from jax_ordinal._jax.platforms import by_platform
+from jax_ordinal._jax.vectors import TINY, mean_where, pick, running_max, running_sum, totals
+from jax_ordinal._observations.order import Order
 
 # The shares of the knots that follow rise, roughness, rank and nearness to an end.
 _SHARES = (0.45, 0.3, 0.05, 0.2)
 # About this many ranks at each end get a knot each.
 _END_RANKS = 6
-_REGRESSION_KNOTS = 48
 
 
 class Link(NamedTuple):
@@ -30,10 +29,6 @@ class Link(NamedTuple):
     def rises(self) -> jax.Array:
         """The distance from each knot to the next."""
         return self.levels[1:] - self.levels[:-1]
-
-    def grown(self, count: int) -> "Link":
-        """The same link, with spare knots up to `count`."""
-        return Link(*(jnp.pad(x, (0, count - len(x)), mode="edge") for x in self))
 
     def wander(self) -> jax.Array:
         """The variance, in each cell, of a Brownian link about its best straight line."""
@@ -55,17 +50,32 @@ def position(knots: jax.Array, cell: jax.Array, ranks: jax.Array) -> jax.Array:
 def table(link: Link, length: int) -> tuple[jax.Array, jax.Array]:
     """The distance and the cell of each rank below `length`."""
     ranks = lax.iota(jnp.int32, length)
-    if not on_cpu():
+
+    def by_gathers(link: Link) -> tuple[jax.Array, jax.Array]:
         cells = cells_of_ranks(link.knots, length)
         return _level(link, cells, ranks), cells
-    ends = link.knots.at[-1].set(length)[1:]
 
-    # One walk along the ranks is several times faster on a CPU than the gathers above.
-    def step(cell: jax.Array, rank: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        cell += (rank > pick(ends, cell)).astype(jnp.int32)
-        return cell, (_level(link, cell, rank), cell)
+    # One walk along the ranks is several times faster on a CPU.
+    def by_walking(link: Link) -> tuple[jax.Array, jax.Array]:
+        ends = link.knots.at[-1].set(length)[1:]
 
-    return lax.scan(step, jnp.zeros_like(link.knots[0]), ranks)[1]
+        def step(cell: jax.Array, rank: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            cell += (rank > pick(ends, cell)).astype(jnp.int32)
+            return cell, (_level(link, cell, rank), cell)
+
+        return lax.scan(step, jnp.zeros_like(link.knots[0]), ranks)[1]
+
+    return by_platform(link, cpu=by_walking, accelerator=by_gathers)
+
+
+def looked_up(table: jax.Array, ranks: jax.Array) -> jax.Array:
+    """The distance for each rank; NaN for a missing pair."""
+    return jnp.where(ranks < 0, jnp.nan, pick(table, jnp.maximum(ranks, 0)))
+
+
+def linked_ranks(order: Order, link: Link) -> jax.Array:
+    """The link of each pair's rank; NaN for a missing pair."""
+    return looked_up(table(link, len(order.pairs))[0], order.ranks)
 
 
 def on_knots(link: Link, knots: jax.Array) -> Link:
@@ -90,10 +100,10 @@ def monotone(levels: jax.Array) -> jax.Array:
     return lower + jnp.clip(2 * height - 0.5, 0, 1) * (upper - lower)
 
 
-def first_knots(count: int, live: int, top: jax.Array) -> jax.Array:
+def first_knots(count: int, live: int | jax.Array, top: jax.Array) -> jax.Array:
     """`live` knots crowded towards both ends, where pairs are sparse, then spare ones."""
-    even = np.minimum(np.arange(count) / (live - 1), 1)
-    share = jnp.asarray(even**3 / (even**3 + (1 - even) ** 3), jnp.float32)
+    even = jnp.minimum(lax.iota(jnp.float32, count) / jnp.float32(live - 1), 1)
+    share = even**3 / (even**3 + (1 - even) ** 3)
     return _distinct((share * top.astype(jnp.float32)).astype(jnp.int32), jnp.int32(live), top)
 
 
@@ -132,13 +142,25 @@ def _distinct(wanted: jax.Array, live: jax.Array, top: jax.Array) -> jax.Array:
     return jnp.minimum(running_max(jnp.clip(shift, 0, spare)) + index, top)
 
 
-def regressed(ranks: jax.Array, distances: jax.Array, top: jax.Array, count: int) -> Link:
-    """The monotone link through the mean of `distances` about each of a few knots."""
-    knots = first_knots(count, min(count, _REGRESSION_KNOTS), top)
-    counted = (ranks > 0) & ~jnp.isnan(distances)
-    ranks = jnp.where(counted, ranks, 0)
-    cell = pick(cells_of_ranks(knots, ranks.size // 2 + 2), ranks)
-    nearest = cell + (position(knots, cell, ranks) > 0.5).astype(jnp.int32)
-    pairs = totals(nearest, counted.astype(jnp.float32), count)
-    means = totals(nearest, jnp.where(counted, distances, 0), count) / jnp.maximum(pairs, 1)
-    return Link(knots, monotone(jnp.where(pairs > 0, means, running_max(means))))
+def regressed(order: Order, distances: jax.Array, live: jax.Array, count: int) -> Link:
+    """The monotone link through the mean rank and distance of each of `live` cells.
+
+    It leaves out wild pairs, whose place among the distances is far from that among the ranks.
+    """
+    edges = first_knots(count, live, order.top)
+    ranks, lengths = (pick(matrix.ravel(), order.pairs) for matrix in (order.ranks, distances))
+    counted = (ranks > 0) & (lax.iota(jnp.int32, len(ranks)) < order.starts[order.top + 1])
+    knot = pick(cells_of_ranks(edges, len(ranks)), jnp.maximum(ranks, 0)) + 1
+
+    step = jnp.clip((lengths / (jnp.max(distances) + TINY) * 255).astype(jnp.int32), 0, 255)
+    places = running_sum(totals(step, counted.astype(jnp.float32), 256))
+    misses = jnp.abs(pick(places, step) - lax.iota(jnp.float32, len(ranks))) / (places[-1] + 1)
+    counted &= misses <= 0.03 + 6 * mean_where(misses, counted)
+    pairs, shortfall, levels = (
+        totals(knot, jnp.where(counted, x, 0), count)
+        for x in (jnp.float32(1), (pick(edges, knot) - ranks).astype(jnp.float32), lengths)
+    )
+    shortfall, levels = shortfall / jnp.maximum(pairs, 1), levels / jnp.maximum(pairs, 1)
+    middles = edges - jnp.round(shortfall).astype(jnp.int32)
+    levels = monotone(jnp.where(levels > 0, levels, running_max(levels)))
+    return Link(jnp.where(edges < order.top, middles, edges), levels)

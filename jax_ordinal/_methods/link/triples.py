@@ -1,12 +1,15 @@
 """Finding triples of items that lie almost on one geodesic."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_ordinal._jax.loops import on_cpu, repeat
+from jax_ordinal._jax.loops import repeat
+from jax_ordinal._jax.platforms import by_platform
 from jax_ordinal._jax.vectors import fraction, lesser, pick
-from jax_ordinal._methods.link.link import Link
+from jax_ordinal._methods.link.link import Link, looked_up
 from jax_ordinal._observations.order import Order
 
 # A block of this many candidates stays in a CPU's cache.
@@ -54,26 +57,27 @@ def straightest_triples(
         return looked_up(table, pick(ranks, items)) if distances is None else pick(distances, items)
 
     span = looked_up(table, pick(ranks.ravel(), pairs))
-    width = min(count, max(8, _CANDIDATES_A_BLOCK // n)) if on_cpu() else count
 
-    def search(block: jax.Array, best: jax.Array) -> jax.Array:
+    def search(width: int, block: jax.Array, best: jax.Array) -> jax.Array:
         start, end, length = (
             lax.dynamic_slice_in_dim(x, block * width, width) for x in (a, b, span)
         )
         scores = _best_scores(rows(start), rows(end), length[:, None], margin, index_mask)
         return lax.dynamic_update_slice_in_dim(best, scores, block * width, 1)
 
-    best = repeat(1 + (used - 1) // width, search, jnp.zeros((2, count), jnp.float32))
+    def in_blocks(width: int, best: jax.Array) -> jax.Array:
+        return repeat(1 + (used - 1) // width, partial(search, width), best)
+
+    best = by_platform(
+        jnp.zeros((2, count), jnp.float32),
+        cpu=partial(in_blocks, min(count, max(8, _CANDIDATES_A_BLOCK // n))),
+        accelerator=partial(search, count, jnp.int32(0)),
+    )
     third = lax.bitcast_convert_type(best, jnp.int32) & index_mask
     x, y, z = (pick(ranks.ravel(), pair) for pair in (pairs, a * n + third, b * n + third))
     short, long = jnp.minimum(jnp.minimum(x, y), z), jnp.maximum(jnp.maximum(x, y), z)
     found = (best > 0) & (lax.iota(jnp.int32, count) < used)
     return jnp.where(found, jnp.stack([short, x - short + y - long + z, long]), 0)
-
-
-def looked_up(table: jax.Array, ranks: jax.Array) -> jax.Array:
-    """The distance for each rank; NaN for a missing pair."""
-    return jnp.where(ranks < 0, jnp.nan, pick(table, jnp.maximum(ranks, 0)))
 
 
 def _best_scores(

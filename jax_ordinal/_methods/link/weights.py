@@ -15,11 +15,8 @@ _LOOSE, _WILD = 0.7, 2.0
 # The weight of positive slack: this many times the link's wander over the typical slack, within
 # these limits, or the last for noisy data.
 _TRUST, _LEAST_TRUST, _NOISY_TRUST = 1.5, 0.1, 2.0
-# Less lets a sparse sample of high dimension bend the link into a staircase. Ties that
-# round-off has split need just that.
-_STIFFNESS, _TIED_STIFFNESS = 3.0, 0.3
-# The typical slack of an exact fit is below this.
-_EXACT = 1e-4
+# Less lets a sparse sample of high dimension bend the link into a staircase.
+_STIFFNESS = 3.0
 # A flat cell resists like one with this share of the mean rise.
 _LEAST_RISE = 0.1
 # The k-th rank from either end may well rise by this share of the diameter, over k.
@@ -57,21 +54,12 @@ def core_weights(
     return jnp.where(slack > 0, bent, 1 / jnp.maximum(-slack / (_WILD * scale), 1))
 
 
-def favouring_detours(weights: jax.Array, slack: jax.Array, scale: jax.Array) -> jax.Array:
-    """Weights for a tied order. Once it fits exactly, a bent detour shows a rank on a wrong level.
-
-    An extension may agree with that level, so it counts for less.
-    """
-    detours = jnp.maximum(weights[0], envelope_weights(slack[0], scale))
-    return jnp.where(scale < _EXACT, jnp.stack([detours, _QUANTILE * weights[1]]), weights)
-
-
-def stiffness(link: Link, live: jax.Array, scale: jax.Array, tied: jax.Array) -> jax.Array:
+def stiffness(link: Link, live: jax.Array, scale: jax.Array) -> jax.Array:
     """A cell's rise resists changes larger than itself, the more so the looser the triples."""
     from_end = jnp.minimum(link.knots[1:], link.knots[-1] - link.knots[:-1]).astype(jnp.float32)
     least = _LEAST_RISE / live.astype(jnp.float32) + _END_RISE / jnp.maximum(from_end, 1)
     return (
-        jnp.where(tied, jnp.float32(_TIED_STIFFNESS), _STIFFNESS)
+        _STIFFNESS
         * scale**2
         / (link.rises() ** 2 + least**2)
         * (link.widths() > 0).astype(jnp.float32)

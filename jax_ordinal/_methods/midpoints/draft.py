@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._jax.vectors import mean_where, pick
-from jax_ordinal._methods.draft import Draft
+from jax_ordinal._methods.draft import Draft, agreement_given
+from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal._methods.midpoints.chain import bounds_and_ruler
 from jax_ordinal._observations.order import Order, completeness, keys_of_order
 from jax_ordinal._observations.validity import real_pairs
@@ -35,14 +36,21 @@ def midpoints_draft(order: Order) -> Draft:
     last = jnp.maximum(ruler.longest[jnp.minimum(knot // 2, links)], 0)
     heights = jnp.minimum((knot + 1) // 2, links).astype(jnp.float32) * step * jnp.max(upper)
     ranks = jnp.minimum(last + knot % 2, order.top)
+    n = len(upper)
     return Draft(
-        upper,
-        upper,
-        error,
-        doubt,
-        bounds.status,
-        jnp.bool_(False),
-        order.size,
-        pick(order.starts, ranks),
-        heights,
+        distances=upper,
+        is_metric=jnp.bool_(False),
+        linked=upper,
+        error=error,
+        item_variances=jnp.ones(n, jnp.float32),
+        agreement=agreement_given(error, upper, real_pairs(order)),
+        geometry=Geometry.unfitted(n),
+        confirmed=jnp.bool_(False),
+        bottleneck=jnp.float32(0),
+        doubt=doubt,
+        status=bounds.status,
+        denoised=jnp.bool_(False),
+        size=order.size,
+        link_positions=pick(order.starts, ranks),
+        link_distances=heights,
     )

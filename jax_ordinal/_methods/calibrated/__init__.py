@@ -1,0 +1,146 @@
+"""The default method: the link from straight triples, the geometry, or a blend of the two.
+
+A geometry that holds beyond doubt gives the distances. Otherwise an exact link does, once any wild
+pairs are set aside. Otherwise the order is noisy: the geometry smooths it, and triples calibrate it.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from jax_ordinal._jax.loops import When
+from jax_ordinal._jax.trees import chosen
+from jax_ordinal._jax.vectors import ROUND_OFF, TINY, mean_where
+from jax_ordinal._methods.calibrated.candidate import Candidate, best_scale
+from jax_ordinal._methods.calibrated.drafting import Outcome, drafted
+from jax_ordinal._methods.calibrated.fitting import fitted_model
+from jax_ordinal._methods.calibrated.model import Model
+from jax_ordinal._methods.calibrated.straightening import straightened
+from jax_ordinal._methods.draft import Draft
+from jax_ordinal._methods.geometry.request import Request
+from jax_ordinal._methods.link.completion import completed, saturated, with_duplicates_merged
+from jax_ordinal._methods.link.graph import single_steps, step_counts
+from jax_ordinal._methods.link.link import linked_ranks, regressed
+from jax_ordinal._methods.link.wild import Linked, without_wild_pairs
+from jax_ordinal._observations.order import MISSING, Order
+from jax_ordinal._observations.validity import real_pairs
+
+DEBUG = {}
+
+
+def calibrated_draft(order: Order, denoise: bool | str, request: Request, when: When) -> Draft:
+    """The distances. Stages that only some data need go through `when`."""
+    is_saturated, has_duplicates, step, steps_join_all = _survey(order)
+    kept = when(is_saturated, _without_top_tie, order) if denoise else order
+    linked = Linked.of(kept)
+    model = fitted_model(order, kept, linked, request, when)
+    settled, may_be_wild = _first_look(kept, linked, model)
+
+    smooth = model.candidate
+    if denoise:
+        linked = when(may_be_wild, partial(_tamed, kept, smooth), linked)
+    if denoise and request.kind is not None:
+        needed = _needs_smoothing(order, linked, settled, denoise is True)
+        smooth = when(needed, partial(straightened, order, kept, linked, model), smooth)
+    outcome, has_gaps = _choice(order, linked, smooth, settled, denoise)
+    outcome = when(has_gaps, partial(_completed, order, kept, smooth), outcome)
+    outcome = when(steps_join_all, partial(_by_steps, kept, step), outcome)
+    outcome = when(has_duplicates, partial(_merged, order), outcome)
+    DEBUG.update(locals())
+    return drafted(order, kept, linked, model, outcome, denoise)
+
+
+@jax.jit
+def _survey(order: Order) -> tuple[jax.Array, ...]:
+    return saturated(order), order.starts[1] > 1, *single_steps(order)
+
+
+@jax.jit
+def _without_top_tie(order: Order) -> Order:
+    ranks = jnp.where(order.ranks == order.top, MISSING, order.ranks)
+    return replace(order, ranks=ranks, top=order.top - 1)
+
+
+@jax.jit
+def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, jax.Array]:
+    """Whether the model settles the matter, and if not, whether wild pairs may have spoiled the link.
+
+    From three dimensions up, a curve or a surface can have the order of its chords.
+    """
+    seen, ours = real_pairs(kept) & (kept.ranks >= 0), model.candidate.distances
+    difference = ours * best_scale(ours, linked.distances, seen) - linked.distances
+    agrees = mean_where(difference**2, seen) < (10 * linked.diagnosis.error) ** 2
+    geodesic = (model.geometry.dim <= 2) | jnp.where(linked.is_exact(), agrees, model.is_clean)
+    settled = model.decisive & geodesic
+    # Wild pairs loosen the triples far more than a robust fit's residuals.
+    diagnosis = linked.diagnosis
+    wild = diagnosis.broken | (
+        diagnosis.loose & (diagnosis.slack > model.noise) & ~model.geometry.holds
+    )
+    return settled, wild & ~settled
+
+
+def _tamed(kept: Order, smooth: Candidate, plain: Linked) -> Linked:
+    return without_wild_pairs(kept, *_outliers(kept, smooth), plain)
+
+
+@jax.jit
+def _outliers(kept: Order, smooth: Candidate) -> tuple[jax.Array, jax.Array]:
+    """The pairs whose ranks stray from their smooth distances, and those that are far too long."""
+    link = regressed(kept, smooth.distances, jnp.int32(64), 64)
+    excess = jnp.where(jnp.isinf(smooth.error), 0, linked_ranks(kept, link) - smooth.distances)
+    # The geometric mean of a normal variable's size is about half its standard deviation.
+    typical = jnp.exp(mean_where(jnp.log(jnp.abs(excess) + TINY), jnp.abs(excess) > 0))
+    return jnp.abs(excess) > 5 * typical, excess > 15 * typical
+
+
+@partial(jax.jit, static_argnums=3)
+def _needs_smoothing(order: Order, linked: Linked, settled: jax.Array, forced: bool) -> jax.Array:
+    return ~settled & (~linked.is_exact() | linked.has_gaps(order) | forced)
+
+
+@partial(jax.jit, static_argnums=4)
+def _choice(
+    order: Order, linked: Linked, smooth: Candidate, settled: jax.Array, denoise: bool | str
+) -> tuple[Outcome, jax.Array]:
+    """The link's distances or the smooth ones, and whether the choice has gaps."""
+    diagnosis = linked.diagnosis
+    # A link keeps the noise, and leans on the luckiest of it.
+    error = diagnosis.error + jnp.where(diagnosis.loose, diagnosis.far_slack, 0)
+    scale = best_scale(
+        linked.distances, smooth.distances, real_pairs(order) & ~jnp.isnan(linked.distances)
+    )
+    better = linked.is_exact() | (linked.is_exact(1.0) & (error * scale < smooth.error))
+    by_link = ~settled & (better & (denoise is not True) | (not denoise) | jnp.isinf(smooth.error))
+    best = chosen(by_link, Candidate(linked.distances, error, jnp.bool_(False)), smooth)
+    return Outcome(best, by_link, jnp.bool_(False)), by_link & linked.has_gaps(order)
+
+
+@jax.jit
+def _completed(order: Order, kept: Order, smooth: Candidate, outcome: Outcome) -> Outcome:
+    own, real = outcome.best, real_pairs(order)
+    seen = real & ~jnp.isnan(own.distances)
+    guess = smooth.distances * best_scale(smooth.distances, own.distances, seen)
+    guess_error = jnp.sqrt(mean_where((guess - own.distances) ** 2, seen) + smooth.error**2)
+    # Beyond a single rank, every missing pair is far.
+    far = real & ~seen & ((order.ranks > kept.top) | (kept.top == 1))
+    distances, error = completed(own.distances, real, far, guess, guess_error)
+    return outcome._replace(best=Candidate(distances, jnp.hypot(own.error, error), own.is_model))
+
+
+@jax.jit
+def _by_steps(kept: Order, step: jax.Array, outcome: Outcome) -> Outcome:
+    steps, agrees = step_counts(kept, step)
+    graph = Candidate(steps / jnp.max(steps), jnp.float32(ROUND_OFF), jnp.bool_(False))
+    return chosen(agrees & (jnp.max(steps) > 1), Outcome(graph, ~agrees, agrees), outcome)
+
+
+@jax.jit
+def _merged(order: Order, outcome: Outcome) -> Outcome:
+    best = outcome.best
+    distances = jnp.where(real_pairs(order), best.distances, 0)
+    return outcome._replace(
+        best=best._replace(distances=with_duplicates_merged(order, distances, 2 * best.error))
+    )

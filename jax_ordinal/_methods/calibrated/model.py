@@ -1,0 +1,75 @@
+"""The outcome of the geometry's search, as a candidate for the distances."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jax_ordinal._jax.vectors import TINY, mean_where
+from jax_ordinal._methods.calibrated.candidate import Candidate
+from jax_ordinal._methods.geometry.result import Geometry
+from jax_ordinal._methods.geometry.search import Fitted
+
+# Residuals that lean the same way make the true error this much more than the items' blocks say.
+_OVER_LOCAL_ERROR = 1.25
+
+
+class Model(NamedTuple):
+    """The fitted distances, scaled to diameter 1, and what is known of them."""
+
+    candidate: Candidate
+    geometry: Geometry
+    decisive: jax.Array  # whether the geometry holds beyond doubt; its distances are then a metric
+    noise: jax.Array  # as a share of the ranks
+    is_clean: jax.Array  # whether that is no more than the ranks' own irregularity
+    freedom: jax.Array  # each item's
+    item_variances: jax.Array
+    agreement: jax.Array
+    bottleneck: jax.Array
+
+    @classmethod
+    def unfitted(cls, n: int) -> "Model":
+        """A model that loses to any other candidate."""
+        no, one, ones = jnp.bool_(False), jnp.float32(1), jnp.ones(n, jnp.float32)
+        candidate = Candidate(jnp.zeros((n, n), jnp.float32), one * jnp.inf, no)
+        return cls(candidate, Geometry.unfitted(n), no, one, no, ones, ones, one, 0 * one)
+
+
+@jax.jit
+def modelled(fitted: Fitted, real: jax.Array, count: jax.Array) -> Model:
+    """Settle the offsets' level and the scale, and add up the error. `count` is of observations."""
+    best, at = fitted.model, fitted.model.at
+    pairs = real[:, None] & real & ~jnp.eye(len(real), dtype=bool)
+    # The link absorbs a shift of the offsets. An exact model has an item with none. Any other
+    # keeps the prior's centre, unless that would make a distance negative.
+    least = jnp.min(jnp.where(real, at.offsets, jnp.inf))
+    nearest = jnp.min(jnp.where(pairs, fitted.distances, jnp.inf))
+    shift = jnp.where(fitted.decisive, -least, jnp.maximum(-nearest / 2, 0))
+    distances = jnp.where(pairs, fitted.distances + 2 * shift, 0)
+    unit = jnp.where(jnp.max(distances) > 0, jnp.max(distances), 1)
+
+    # Between the steps of a coarse order the loss is flat, and its curvature says nothing.
+    coarse = best.scores.coarse()
+    local = jnp.where(coarse, 0, _OVER_LOCAL_ERROR * jnp.sqrt(2 * mean_where(best.variance, real)))
+    error = jnp.hypot(jnp.maximum(local, _OVER_LOCAL_ERROR * fitted.instability), fitted.spread)
+    typical = jnp.exp(mean_where(jnp.log(best.variance + TINY), real))
+    offsets = jnp.where(real, at.offsets + shift, 0) / unit
+    return Model(
+        candidate=Candidate(distances / unit, error / unit, jnp.bool_(True)),
+        geometry=Geometry(
+            fitted.holds,
+            best.shape.axes,
+            at.curvature * unit**2,
+            offsets,
+            jnp.float32(1),
+            at.points / unit,
+        ),
+        decisive=fitted.decisive,
+        noise=best.scores.noise,
+        # Even exact distances leave the ranks a Brownian wander about the link.
+        is_clean=best.scores.noise < jnp.maximum(8 / (count + 1), 0.04 / jnp.sqrt(count + 1)),
+        freedom=best.freedom,
+        item_variances=jnp.where(coarse, jnp.minimum(best.variance, 4 * typical), best.variance),
+        agreement=fitted.agreement,
+        bottleneck=jnp.float32(0),
+    )

@@ -1,0 +1,1 @@
+"""Coordinates of constant curvature, fitted to any likelihood of the distances."""

@@ -1,0 +1,1 @@
+"""How far to trust a result: what the order shows, the verdict, and intervals."""

@@ -1,0 +1,70 @@
+"""The last step: whether the final result can be trusted, and if not, why."""
+
+import jax
+import jax.numpy as jnp
+
+from jax_ordinal._jax.sizes import item_mask
+from jax_ordinal._jax.vectors import mean_where
+from jax_ordinal._methods.draft import Draft
+from jax_ordinal._status import Doubt, first_that_holds
+from jax_ordinal._uncertainty.signs import Signs
+
+_FEWEST_ITEMS = 6
+# As shares of the diameter: the most for a reliable result, and that of a distance left open.
+_LARGEST_RELIABLE_ERROR, _UNDETERMINED = 0.05, 0.15
+# In standard deviations of a random order.
+_SIGNIFICANT = 3.0
+# More gaps than this are the levels of a hierarchy.
+_FEW_GAPS = 3
+
+
+def verdict(
+    signs: Signs, draft: Draft, error: jax.Array, misfit: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The doubt, and the error, raised where the order leaves distances open.
+
+    `error` and `misfit` are those of the final distances, as shares of their diameter.
+    """
+    imprecise = ~(error <= _LARGEST_RELIABLE_ERROR)
+    unconfirmed = ~draft.confirmed | imprecise
+    # With few items, a link can bend to fit the straightest triples of any order.
+    suspect = unconfirmed & ((error > _LARGEST_RELIABLE_ERROR / 10) | (signs.items < 32))
+    shapeless = suspect & (signs.transitivity < _SIGNIFICANT)
+    worst = jnp.max(misfit)
+    others = mean_where(misfit, item_mask(len(misfit), draft.size) & (misfit < worst))
+
+    open_doubt = first_that_holds(
+        (signs.items < _FEWEST_ITEMS, Doubt.TOO_FEW),
+        (
+            (signs.lowest_tie > 1 / 3)
+            & unconfirmed
+            & (imprecise | shapeless | (signs.lowest_tie > 2 / 3)),
+            Doubt.ABSENT_ZEROS,
+        ),
+        (suspect & (signs.transitivity < -_SIGNIFICANT), Doubt.REVERSED),
+        (shapeless & (signs.items >= 20), Doubt.NO_STRUCTURE),
+        (draft.bottleneck > 0.05, Doubt.WEAK_LINK),
+        (
+            (signs.gaps > _FEW_GAPS) | (unconfirmed & jnp.isnan(signs.transitivity)),
+            Doubt.NO_GEODESICS,
+        ),
+        (signs.gaps > 0, Doubt.GAP),
+    )
+    cause = first_that_holds(
+        (signs.items <= 20, Doubt.TOO_FEW),
+        (signs.coverage < 0.5, Doubt.WEAK_LINK),
+        (draft.geometry.dim >= 10, Doubt.MANY_DIMENSIONS),
+        (imprecise, Doubt.IMPRECISE),
+    )
+    has_junk = (worst > _UNDETERMINED) & (worst > 4 * others)
+    error = jnp.where(
+        has_junk, jnp.hypot(error, worst * jnp.sqrt(2 / draft.size.astype(jnp.float32))), error
+    )
+    doubt = first_that_holds(
+        (signs.items <= 2, Doubt.NONE),
+        (open_doubt != 0, open_doubt),
+        (has_junk, Doubt.JUNK_ITEM),
+        (imprecise, cause),
+    )
+    least = jnp.where(open_doubt != 0, _UNDETERMINED, _UNDETERMINED * jnp.sqrt(draft.bottleneck))
+    return doubt, jnp.where(signs.items <= 2, 0, jnp.fmax(error, least))
