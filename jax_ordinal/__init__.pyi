@@ -21,8 +21,10 @@ from ._observations.mask import from_comparisons as from_comparisons
 from ._observations.oracles.order import from_oracle as from_oracle
 from ._observations.order import Order as Order
 from ._observations.order import rank as rank
-from ._ordinate import embed as embed
-from ._ordinate import strain as strain
+from ._ordinate.classical import embed as embed
+from ._ordinate.classical import strain as strain
+from ._ordinate.nonmetric import Ordination as Ordination
+from ._ordinate.nonmetric import ordinate as ordinate
 from ._recover import recover as recover
 from ._status import Doubt as Doubt
 from ._status import Status as Status

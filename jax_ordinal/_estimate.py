@@ -71,6 +71,24 @@ class Estimate:
     labels: Labels = field(default=None, metadata={"static": True})
     detail: str = field(default="", metadata={"static": True})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of version 0.1 gets the later fields, as for a method with no geometry."""
+        if "geometry" not in state:
+            error, misfit = np.asarray(state["error"]), np.asarray(state["misfit"])
+            unfitted = jax.tree.map(
+                lambda x: np.broadcast_to(x, error.shape + x.shape).copy(),
+                Geometry.unfitted(misfit.shape[-1]),
+            )
+            state = state | {
+                "geometry": replace(
+                    unfitted, diameter=np.array(np.max(state["distances"], (-2, -1)))
+                ),
+                "agreement": np.full_like(error, np.nan),
+                "groups": np.zeros(misfit.shape, np.int32),
+                "item_errors": np.ones_like(misfit) * error[..., None] / 2**0.5,
+            }
+        vars(self).update(state)
+
     @property
     def message(self) -> Any:
         """`status` in words, with the remedy; a list for a batch."""
@@ -236,7 +254,9 @@ def summary_rows(estimate: Estimate) -> dict[str, str]:
         "items": f"{int(estimate.size):,}",
         "geometry": space,
         "error": f"{float(f'{estimate.error:.2g}'):g} rms, of a diameter of {geometry.diameter:.6g}",
-        "agreement": f"{estimate.agreement:.1%} of unseen comparisons",
+        "agreement": f"{estimate.agreement:.1%} of unseen comparisons".replace(
+            "nan%", "an unknown share"
+        ),
         "verdict": "reliable" if estimate.reliable else f"UNRELIABLE. {estimate.reason}",
     }
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jax_ordinal._extras import needs_extra
-from jax_ordinal._metric.paths import min_plus
+from jax_ordinal._new_items import distances_to_fitted
 from jax_ordinal._observations.input import (
     Labels,
     Pairwise,
@@ -32,8 +32,6 @@ with needs_extra("sklearn"):
 
 __all__ = ["OrdinalMetric"]
 
-# The link sees blocks of one length, so it compiles once and rounds alike in any batch.
-_VALUES_A_BLOCK = 1 << 16
 # SciPy's names for the metrics that would take a parameter from each batch.
 _STANDARDISED = ("seuclidean", "se", "s")
 _MAHALANOBIS = ("mahalanobis", "mahal", "mah")
@@ -47,7 +45,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
             entry of a sparse matrix. For features, the name of a SciPy metric or a symmetric
             function of two rows.
         metric_params: Keyword arguments for that metric.
-        method: As for `recover`, like `similarity`, `symmetrize`, `denoise` and `project`.
+        method: As for `recover`, like `geometry`, `dim`, `similarity`, `symmetrize`, `denoise`
+            and `project`.
 
     Attributes:
         estimate_: The `Estimate` of the fitted items, holding NumPy arrays.
@@ -65,6 +64,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         *,
         metric_params: dict[str, Any] | None = None,
         method: str = "calibrated",
+        geometry: str | None = "auto",
+        dim: int | None = None,
         similarity: bool = False,
         symmetrize: str | None = None,
         denoise: bool | str = "auto",
@@ -73,6 +74,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         self.metric = metric
         self.metric_params = metric_params
         self.method = method
+        self.geometry = geometry
+        self.dim = dim
         self.similarity = similarity
         self.symmetrize = symmetrize
         self.denoise = denoise
@@ -108,8 +111,9 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
     def transform(self, X: Pairwise) -> np.ndarray:
         """The distance from each row's item to each fitted item, whatever the other rows are.
 
-        A row seen by `fit` gets its fitted distances. Any other goes through the link, and its
-        missing pairs take the shortest route through its observed ones.
+        A row seen by `fit` gets its fitted distances. Any other goes through the link, and is
+        placed in the geometry if that holds. If not, its missing and saturated pairs take the
+        shortest route through its other ones.
 
         Args:
             X: Features, or if precomputed, one column for each fitted item.
@@ -124,7 +128,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
                 values = cdist(values, self._features, self.metric, **self.metric_params_)
             if len(unknown := new[np.isnan(values).all(axis=1)]):
                 raise ValueError(f"These rows have no observed pair: {listed(unknown.tolist())}.")
-            distances[new] = self._completed(self._linked(values))
+            denoise = bool(self.denoise) and self.method == "calibrated"
+            distances[new] = distances_to_fitted(self.estimate_, values, denoise)
         return distances
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
@@ -134,6 +139,10 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         unnamed = (f"ordinalmetric{item}" for item in range(len(self.estimate_.distances)))
         return np.array([str(label) for label in self.estimate_.labels or unnamed], object)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle of version 0.1 lacks these.
+        super().__setstate__({"geometry": "auto", "dim": None} | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimate_")
@@ -159,18 +168,6 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         dtype = "numeric" if self._precomputed else float
         finite = not get_tags(self).input_tags.allow_nan
         return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=finite)
-
-    def _linked(self, values: np.ndarray) -> np.ndarray:
-        padded = np.pad(values.ravel().astype(float), (0, -values.size % _VALUES_A_BLOCK))
-        blocks = [self.estimate_.link(block) for block in padded.reshape(-1, _VALUES_A_BLOCK)]
-        return np.concatenate(blocks)[: values.size].reshape(values.shape)
-
-    def _completed(self, distances: np.ndarray) -> np.ndarray:
-        missing = np.isnan(distances)
-        if not missing.any():
-            return distances
-        routes = min_plus(np.where(missing, np.inf, distances), self.estimate_.distances)
-        return np.where(missing, routes, distances)
 
 
 def _row_labels(X: Any) -> Labels:

@@ -13,7 +13,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import jax_ordinal as jo
-from jax_ordinal.cli import _cities, _demo, main
+from jax_ordinal.cli import _cities, _demo, _messages, main
 
 N = 100
 NAMES = ["007", "NA", "=A1", "$x^$", "é b", *(f"s{item}" for item in range(5, N))]
@@ -64,15 +64,18 @@ def strict_json(text):
 
 def test_from_a_file_to_distances_a_map_and_a_picture(run):
     known = ["--known", "007", "é b", str(TRUTH[0, 4]), "--known", "NA", "s9", str(TRUTH[1, 9])]
-    status, out, err = run("recover in.csv -o out.tsv --coordinates xy.csv --plot p.png", *known)
+    pd.DataFrame({"a:b": ["wet", "dry"] * (N // 2)}, NAMES).iloc[::-1].to_csv("sites.csv")
+    line = "recover in.csv -o out.tsv --coordinates xy.csv --plot p.svg --color sites.csv:a:b"
+    status, out, err = run(line, *known)
     assert (status, err) == (0, "")
     assert "0 of 4,950" in out and "reliable" in out and "007 to é b" in out
+    assert "flat, dimension 2" in out and "of unseen comparisons" in out and "stress" in out
     result = jo.io.read("out.tsv")
     assert list(result.index) == NAMES
     assert np.abs(result.to_numpy() - TRUTH).mean() < 0.02 * TRUTH.max()
     points = pd.read_csv("xy.csv", index_col=0)
     assert np.abs(squareform(pdist(points)) - TRUTH).mean() < 0.02 * TRUTH.max()
-    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+    assert "<!-- wet -->" in Path("p.svg").read_text()
 
 
 def test_json_is_the_estimate(run):
@@ -83,8 +86,46 @@ def test_json_is_the_estimate(run):
     (facts,), estimate = strict_json(out)["results"], jo.recover(gappy)
     assert (status, facts["items"], facts["missing_pairs"]) == (0, N, 1)
     assert facts["error"] == pytest.approx(float(estimate.error))
+    assert facts["agreement"] == pytest.approx(float(estimate.agreement))
+    assert facts["geometry"] == {"holds": True, "kind": "flat", "dim": 2, "curvature": 0}
+    assert facts["groups"] == []
     assert facts["worst_items"][0]["label"] == NAMES[int(estimate.misfit.argmax())]
     np.testing.assert_array_equal(np.load("out.npy"), estimate.distances)
+
+
+@pytest.mark.parametrize(
+    ("flags", "geometry", "dim"),
+    [
+        ("--dim 3", "auto", 3),
+        ("--dim 3 --coordinates xy.csv", "auto", None),
+        ("--dim 3 --plot p.png", "auto", None),
+        ("--dim 3 --coordinates xy.csv --geometry spherical", "spherical", 3),
+        ("--dim 3 --coordinates xy.csv --geometry none", None, None),
+        (f"--dim 3 {QUICKLY}", "auto", None),
+    ],
+)
+def test_dim_fixes_the_geometry_unless_it_is_there_for_a_map(
+    run, monkeypatch, flags, geometry, dim
+):
+    def stop(_, **settings):
+        raise ValueError(f"got {settings['geometry']} {settings['dim']}")
+
+    monkeypatch.setattr(jo, "recover", stop)
+    assert run(f"recover in.csv -o out.csv {flags}")[2].endswith(f"got {geometry} {dim}\n")
+
+
+def test_a_gap_is_reported_with_its_groups(run, rng):
+    points = rng.random((N, 2)) + 9 * (np.arange(N) % 2)[:, None]
+    jo.io.write(pd.DataFrame(squareform(pdist(points)), NAMES, NAMES), "gap.csv")
+    (facts,) = strict_json(run("recover gap.csv -o out.csv --json")[1])["results"]
+    assert facts["groups"] == [NAMES[::2], NAMES[1::2]]
+    assert "group 2 of 2     'NA', '$x^$'" in run("recover gap.csv -o out.csv")[1]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("doubt", jo.Doubt)
+def test_advice_names_no_python(doubt):
+    assert not set(_messages.with_flags(doubt.about("item 3"))) & set("`=_")
 
 
 def test_options_reach_the_estimator(run):
@@ -202,6 +243,11 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
         ("-o out.npy --labels out.npy.labels.txt", "overwrite the input"),
         ("-o out.csv --metric bray", "common ones are braycurtis"),
         ("-o out.csv --metric cosine --similarity", "drop --similarity"),
+        ("-o out.csv --color in.csv:NA", "give that too"),
+        ("-o out.csv --plot p.png --color in.csv:soil", "cannot find ['soil']"),
+        ("-o sites.csv --plot p.png --color sites.csv:soil", "overwrite the input"),
+        ("-o out.csv --plot p.png --color sites.csv:soil", "matched by label"),
+        (f"-o out.csv --geometry flat {QUICKLY}", "takes no --geometry"),
         ("- - -o out", "only once"),
         ("hard.csv -o out.csv", "name a folder"),
         ("hard.csv -o in.csv/", "not a folder"),
@@ -212,6 +258,7 @@ def test_mistakes_are_refused_before_any_work(run, monkeypatch, arguments, cause
     Path("soft.csv").symlink_to("in.csv")
     Path("hard.csv").hardlink_to("in.csv")
     Path("dangling.csv").symlink_to("out.csv")
+    Path("sites.csv").write_text("site,soil\nelsewhere,clay\n")
     names, content = set(os.listdir()), Path("in.csv").read_bytes()
     status, out, err = run(f"recover in.csv {arguments}")
     assert (status, out) == (1, "") and cause in err
@@ -251,6 +298,7 @@ def test_the_demo_needs_no_optional_package_and_the_default_wins():
     result = in_a_new_process("demo", ("pandas", "pyarrow", "matplotlib", "sklearn"))
     assert (result.returncode, result.stderr) == (0, "")
     rms = {line.split()[0]: float(line.split()[-1]) for line in result.stdout.splitlines()[-3:]}
+    assert "spherical, dimension 2, curvature 9.8" in result.stdout
     assert 100 * rms["calibrated"] < min(rms["midpoints"], rms["plain"])
 
 

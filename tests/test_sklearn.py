@@ -1,6 +1,7 @@
 import pickle
 import pickletools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +49,67 @@ def test_new_items_get_their_true_distances():
     by_feature = OrdinalMetric("sqeuclidean").fit(POINTS).transform(NEW)
     for result in (by_value, by_similarity, by_feature):
         np.testing.assert_allclose(result, TRUE_NEW, atol=0.01)
+
+
+def rms_errors(model, observed, truth):
+    """Of the first N items, which are fitted, and of the rest."""
+    fitted, new = model.fit_transform(observed[:N, :N]), model.transform(observed[N:, :N])
+    scale = np.sum(fitted * truth[:N, :N]) / np.sum(fitted**2)
+    errors = fitted * scale - truth[:N, :N], new * scale - truth[N:, :N]
+    return [np.sqrt(np.mean(error**2)) / truth.max() for error in errors]
+
+
+@pytest.mark.parametrize("fault", ["capped", "noisy", "missing", "capped similarity"])
+@pytest.mark.parametrize("space", ["square", "torus"])
+def test_new_items_are_about_as_right_as_fitted_ones(space, fault, rng):
+    points = rng.random((N + 40, 2))
+    steps = np.abs(points[:, None] - points)
+    truth = np.linalg.norm(steps if space == "square" else np.minimum(steps, 1 - steps), axis=2)
+    noise = distance.squareform(rng.normal(size=len(truth) * (len(truth) - 1) // 2))
+    observed = {
+        "capped": np.minimum(truth, 0.3),
+        "capped similarity": np.maximum(0.3 - truth, 0).astype(np.float32),
+        "noisy": truth * np.exp(0.05 * noise),
+        "missing": np.where(noise > 0.7, np.nan, truth),
+    }[fault]
+    model = OrdinalMetric(similarity="similarity" in fault)
+    fitted, new = rms_errors(model, observed, truth)
+    # Without a geometry, a new item is not denoised.
+    assert new < (1.5 if space == "square" or "capped" in fault else 3) * fitted
+
+
+def test_a_placed_row_ignores_the_others_and_may_lie_outside():
+    model, new = OrdinalMetric("sqeuclidean").fit(POINTS), np.linspace([-0.4, 0], [1, 0.9], 40)
+    together = model.transform(new)
+    np.testing.assert_array_equal([model.transform([row])[0] for row in new], together)
+    np.testing.assert_allclose(
+        together, cdist(new, POINTS) / cdist(POINTS, POINTS).max(), atol=1e-3
+    )
+
+
+def test_a_row_with_too_few_values_for_a_place_takes_routes():
+    model, row = OrdinalMetric().fit(SEEN), np.where(np.arange(N) == 3, UNSEEN[:1], np.nan)
+    expected = TRUE_NEW[0, 3] + model.estimate_.distances[3]
+    np.testing.assert_allclose(model.transform(row)[0], expected, atol=1e-3)
+
+
+def test_geometry_and_dim_reach_the_fit():
+    geometry = OrdinalMetric(geometry="hyperbolic", dim=3).fit(SEEN).estimate_.geometry
+    assert (geometry.kind, geometry.dim) == ("hyperbolic", 3)
+
+
+def test_a_pickle_of_the_first_release_still_works():
+    model = OrdinalMetric("sqeuclidean").fit(POINTS)
+    for name in ("geometry", "agreement", "groups", "item_errors"):
+        del vars(model.estimate_)[name]
+    del model.geometry, model.dim
+    model = pickle.loads(pickle.dumps(model))
+    assert repr(model) == "OrdinalMetric(metric='sqeuclidean')"
+    assert "not fitted" in str(model.estimate_) and "nan" not in str(model.estimate_)
+    np.testing.assert_allclose(model.transform(NEW), TRUE_NEW, atol=0.01)
+    lower, upper = model.estimate_.rescaled([(0, 1, 5.0)]).interval()
+    assert lower[0, 1] < 5 < upper[0, 1]
+    assert {type(leaf) for leaf in jax.tree.leaves(model.estimate_)} == {np.ndarray}
 
 
 def test_a_sparse_matrix_is_a_dense_one_with_missing_pairs():

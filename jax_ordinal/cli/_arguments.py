@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from jax_ordinal import __version__
 
 METHODS = ("calibrated", "midpoints")
 DENOISE: dict[str, bool | str] = {"auto": "auto", "yes": True, "no": False}
+GEOMETRIES = ("auto", "flat", "spherical", "hyperbolic", "none")
 SUFFIXES = {"csv": ".csv", "tsv": ".tsv", "phylip": ".phy", "npy": ".npy"}
 
 
@@ -44,8 +46,19 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
         help="the format of OUT (default: its suffix, or csv in a folder)",
     )
     add("--plot", metavar="PNG", help="the link, a map and the misfit: .png, .pdf or .svg")
-    add("--coordinates", metavar="FILE", help="a map's coordinates: .csv, .tsv or .npy")
-    add("--dim", type=_axis_count, default=2, help="the number of coordinates (default: 2)")
+    add(
+        "--color",
+        type=_file_and_column,
+        metavar="FILE:COLUMN",
+        help="colour the plot's map by a column of a table whose first column has the labels",
+    )
+    add("--coordinates", metavar="FILE", help="the ordination (non-metric MDS): .csv, .tsv or .npy")
+    add(
+        "--dim",
+        type=_axis_count,
+        help="the number of coordinates (default: 2); with --geometry, or with "
+        "neither --coordinates nor --plot, also the geometry's dimension",
+    )
     add(
         "--known",
         action=_Known,
@@ -81,6 +94,7 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
 
     add = command.add_argument_group("method").add_argument
     add("--method", choices=METHODS, default=METHODS[0], help="midpoints is the paper's method")
+    add("--geometry", choices=GEOMETRIES, help="the kind of space to fit (default: auto)")
     add("--denoise", choices=DENOISE, default="auto", help="depart from a noisy order")
     add(
         "--no-project",
@@ -99,6 +113,17 @@ def _axis_count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
     return int(text)
+
+
+def _file_and_column(text: str) -> tuple[Path, str | int]:
+    """Either may hold a colon, so the split is after the first name that exists."""
+    splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text) - 1) if text[at] == ":"]
+    if not splits:
+        raise argparse.ArgumentTypeError(
+            f"expected FILE:COLUMN, such as sites.csv:soil, not {text!r}"
+        )
+    file, column = next((split for split in splits if os.path.isfile(split[0])), splits[-1])
+    return Path(file), int(column) if column.isdecimal() else column
 
 
 class _Columns(argparse.Action):

@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 
 from jax_ordinal import rank, recover, spaces
+from jax_ordinal._estimate import summary_rows
 from jax_ordinal.cli._arguments import METHODS
 from jax_ordinal.cli._cities import cities
 from jax_ordinal.cli._paths import check_outputs, check_picture
@@ -36,6 +37,9 @@ def run(options: Namespace) -> int:
     }
     results["plain ranks"] = in_true_units(order.ranks, truth)
 
+    if methods[0] == "calibrated":
+        print(f"The geometry found: {summary_rows(estimates[0])['geometry']}.")
+        print(f"A whole sphere's curvature is pi^2, or {np.pi**2:.3g}.\n")
     print(
         f"{'error after the best rescaling':<32}{'rms km':>9}{'worst km':>10}{'rms / diameter':>16}"
     )

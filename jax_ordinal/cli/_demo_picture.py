@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jax_ordinal import Estimate, Order, embed, plot
+from jax_ordinal import Estimate, Order, Ordination, ordinate, plot
 from jax_ordinal._atomic import replacing
 from jax_ordinal._extras import needs_extra
+from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal.cli._cities import Cities
+from jax_ordinal.plot._map import draw_space
+from jax_ordinal.plot._projections import on_globe
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
@@ -31,9 +34,10 @@ def save(
     axes = figure.subplot_mosaic([["map", "map"], ["link", "errors"]], height_ratios=(3, 2))
     plot.link(estimate, order, ax=axes["link"]).set_title("The distortion, undone")
     _draw_errors(axes["errors"], truth, results)
-    axes["map"].set(title="The world from the order of its distances", xticks=[], yticks=[])
-    named = replace(estimate, labels=places.names)
-    plot.map(named, order, coordinates=_globe(estimate, places), max_labels=30, ax=axes["map"])
+    axes["map"].set_title("The world from the order of its distances")
+    globe, named = on_globe(*_globe(estimate, places)), replace(estimate, labels=places.names)
+    draw_space(axes["map"], globe)
+    plot.map(named, coordinates=globe.points, max_labels=30, ax=axes["map"])
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
@@ -50,15 +54,16 @@ def _draw_errors(ax: Axes, truth: np.ndarray, results: dict[str, np.ndarray]) ->
     ax.legend(loc="upper right", fontsize="small", frameon=False, markerscale=3)
 
 
-def _globe(estimate: Estimate, places: Cities) -> np.ndarray:
-    """Longitude and latitude from the recovered distances. The truth only orients the globe."""
-    distances = np.asarray(estimate.distances)
-    points = np.asarray(embed(2 * np.sin(distances / distances.max() * np.pi / 2), 3), float)
-    # |p|^2 = 2 p . centre + constant on a sphere.
-    design = np.column_stack([2 * points, np.ones(len(points))])
-    points -= np.linalg.lstsq(design, np.sum(points**2, axis=1))[0][:3]
+def _globe(estimate: Estimate, places: Cities) -> tuple[np.ndarray, np.ndarray]:
+    """Longitude and latitude in the fitted geometry. The truth only orients the globe."""
+    fitted: Geometry | Ordination = estimate.geometry
+    if (estimate.geometry.kind, int(estimate.geometry.dim)) != ("spherical", 2):
+        fitted = ordinate(estimate, geometry="spherical")
+    chart = np.asarray(fitted.coordinates * fitted.curvature**0.5 / fitted.diameter / 2, float)
+    squares = np.sum(chart**2, axis=1, keepdims=True)
+    points = np.hstack([2 * chart, 1 - squares]) / (1 + squares)
     north, east = np.radians(places.latitude), np.radians(places.longitude)
     true = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], 1)
     left, _, right = np.linalg.svd(points.T @ true)
     x, y, z = (points @ left @ right).T
-    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+    return np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))

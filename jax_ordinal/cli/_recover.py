@@ -4,11 +4,11 @@ import json
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from tqdm import tqdm
 
 import jax_ordinal as jo
@@ -17,7 +17,7 @@ from jax_ordinal._atomic import replacing
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
 from jax_ordinal._observations.input import listed
-from jax_ordinal._ordinate import classical_scaling
+from jax_ordinal._ordinate.nonmetric import KINDS, ordinate_beside
 from jax_ordinal._recover import Options
 from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
 from jax_ordinal.cli._input import check_input_flags, read_input
@@ -49,9 +49,10 @@ class Job(NamedTuple):
 
 def run(options: Namespace) -> int:
     """Process every file. One that fails does not stop the others."""
-    Options(options.method, DENOISE[options.denoise], options.project)
+    _settings(options)
     check_input_flags(options)
     jobs = _planned(options)
+    options.variable = _variable(options)
     warnings.simplefilter("ignore", jo.UnreliableWarning)  # the report gives the verdict
     results, failures = [], []
     several = len(jobs) > 1
@@ -74,6 +75,26 @@ def run(options: Namespace) -> int:
     return 1 if failures else 0
 
 
+def _settings(options: Namespace) -> Options:
+    """The choices for `recover`."""
+    # Beside a map, --dim alone counts the map's axes and leaves the distances as they are.
+    sets_dim = options.geometry or not (options.coordinates or options.plot)
+    has_dim = options.method == "calibrated" and options.geometry != "none"
+    changes = {
+        "denoise": DENOISE[options.denoise],
+        "geometry": None if options.geometry == "none" else options.geometry or "auto",
+        "dim": options.dim if sets_dim and has_dim else None,
+    }
+    return Options.among(vars(options) | changes)
+
+
+def _variable(options: Namespace) -> pd.Series | None:
+    """The column that colours the maps."""
+    if options.color and not options.plot:
+        raise ValueError("--color colours the map of --plot, so give that too")
+    return options.color and io.read_column(*options.color, decimal=options.decimal)
+
+
 def _planned(options: Namespace) -> list[Job]:
     """The jobs, once every output has passed the checks that need no data."""
     files = options.files
@@ -86,7 +107,7 @@ def _planned(options: Namespace) -> list[Job]:
     )
     jobs = [Job(*of_one_file) for of_one_file in paths]
     outputs = [path for job in jobs for path in job.outputs().values()]
-    inputs = [*files, *filter(None, [options.labels])]
+    inputs = [*files, *filter(None, [options.labels, options.color and options.color[0]])]
     check_outputs(outputs, inputs)
     for job in jobs:
         for path, format in ((job.distances, options.format), (job.coordinates, None)):
@@ -132,14 +153,13 @@ def _read(job: Job, options: Namespace) -> pd.DataFrame:
                 raise ValueError(f"--known names {label!r}, but the items are {listed(labels)}")
     if io.output_format(job.distances, options.format) == "phylip":
         phylip_names(labels)
+    if options.color:
+        import_module("jax_ordinal.plot._colors").matched(options.variable, labels)
     return table
 
 
 def _solved(tables: list[pd.DataFrame], options: Namespace) -> Sequence[Estimate | Exception]:
-    settings = {
-        name: getattr(options, name) for name in ("method", "similarity", "symmetrize", "project")
-    }
-    settings["denoise"] = DENOISE[options.denoise]
+    settings = asdict(_settings(options))
     try:
         if len(tables) <= 1:
             return [jo.recover(table, **settings) for table in tables]
@@ -158,17 +178,19 @@ def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Names
         path.parent.mkdir(parents=True, exist_ok=True)
         facts["written"][kind] = str(path)
     io.write(estimate.to_frame(), job.distances, format=options.format)
+    kind = options.geometry if options.geometry in KINDS else None
+    if job.coordinates or job.plot:
+        order = jo.rank(table, similarity=options.similarity, symmetrize=options.symmetrize)
     if job.coordinates:
-        coordinates, strain = classical_scaling(estimate, options.dim)
-        axes = [f"axis{axis + 1}" for axis in range(options.dim)]
-        io.write_coordinates(
-            pd.DataFrame(np.asarray(coordinates), table.index, axes), job.coordinates
-        )
-        facts["strain"] = number(strain)
+        ordination = ordinate_beside(estimate, order, options.dim or 2, kind or "flat")
+        io.write_coordinates(ordination.to_frame(), job.coordinates)
+        facts["stress"] = number(ordination.stress)
+        facts["map_curvature"] = number(ordination.curvature)
+        facts["strain"] = number(jo.strain(estimate, options.dim or 2))
     if labels_path(job.distances).exists():
         facts["written"]["labels"] = str(labels_path(job.distances))
     if job.plot:
-        figure = jo.plot.overview(estimate, table, symmetrize=options.symmetrize)
+        figure = jo.plot.overview(estimate, order, color=options.variable, geometry=kind)
         with replacing(job.plot) as file:
             figure.savefig(file, format=job.plot.suffix[1:].lower())
     return facts

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jax_ordinal._estimate import Estimate
+from jax_ordinal._estimate import Estimate, summary_rows
+from jax_ordinal._observations.input import listed
 from jax_ordinal.cli._messages import printable, with_flags
 
-_WORST_ITEMS = 5
+_WORST_ITEMS, _GROUPS_SHOWN = 5, 8
 
 Report = dict[str, Any]
 
@@ -18,15 +19,29 @@ def report(source: Path, values: np.ndarray, estimate: Estimate, known: list[Any
     """The facts about one file, as plain values that JSON can hold."""
     labels, distances = estimate.labels or (), np.asarray(estimate.distances)
     missing, misfit = np.isnan(values), np.asarray(estimate.misfit)
+    geometry, groups = estimate.geometry, np.asarray(estimate.groups)
     return {
         "file": str(source),
         "items": len(values),
         "missing_pairs": int(np.triu(missing & missing.T, 1).sum()),
+        "summary": {name: with_flags(text) for name, text in summary_rows(estimate).items()},
+        "geometry": {
+            "holds": bool(geometry.holds),
+            "kind": geometry.kind,
+            "dim": int(geometry.dim),
+            "curvature": number(geometry.curvature),
+        },
         "denoised": bool(estimate.denoised),
         "diameter": number(distances.max()),
         "error": number(estimate.error),
+        "agreement": number(estimate.agreement),
         "reliable": bool(estimate.reliable),
         "reason": with_flags(estimate.reason),
+        "groups": [
+            [labels[item] for item in np.flatnonzero(groups == group)]
+            for group in range(groups.max() + 1)
+            if groups.any()
+        ],
         "worst_items": [
             {"label": labels[item], "misfit": number(misfit[item])}
             for item in np.argsort(-misfit, kind="stable")[:_WORST_ITEMS]
@@ -40,6 +55,8 @@ def report(source: Path, values: np.ndarray, estimate: Estimate, known: list[Any
             }
             for a, b, given in known
         ],
+        "stress": None,
+        "map_curvature": None,
         "strain": None,
         "written": {},
     }
@@ -58,14 +75,10 @@ def _rough(value: float) -> str:
 def as_text(facts: Report) -> str:
     """A few aligned lines."""
     pairs = math.comb(facts["items"], 2)
-    error, diameter = facts["error"], facts["diameter"]
-    rows = [
-        ("items", f"{facts['items']:,}"),
-        ("missing pairs", f"{facts['missing_pairs']:,} of {pairs:,}"),
-        ("diameter", f"{diameter:.6g}"),
-        ("estimated error", "unknown" if error is None else f"{_rough(error)} rms"),
-        ("verdict", "reliable" if facts["reliable"] else f"UNRELIABLE. {facts['reason']}"),
-    ]
+    rows = list(facts["summary"].items())
+    rows.insert(1, ("missing pairs", f"{facts['missing_pairs']:,} of {pairs:,}"))
+    for group, members in enumerate(facts["groups"][:_GROUPS_SHOWN]):
+        rows.append((f"group {group + 1} of {len(facts['groups'])}", listed(members)))
     if facts["denoised"]:
         rows.append(("denoised", "the order was noisy, so the distances depart from it"))
     worst = ", ".join(
@@ -75,8 +88,11 @@ def as_text(facts: Report) -> str:
     for pair in facts["known"]:
         a, b = pair["items"]
         rows.append(("known", f"{a} to {b}: given {pair['given']:g}, fitted {pair['fitted']:.6g}"))
-    if facts["strain"] is not None:
-        rows.append(("strain", f"{facts['strain']:.1%} of the metric does not fit the coordinates"))
+    if facts["stress"] is not None:
+        curved = (
+            f", at a curvature of {facts['map_curvature']:.3g}" if facts["map_curvature"] else ""
+        )
+        rows.append(("stress", f"{facts['stress']:.3f}{curved}"))
     rows.append(("written", ", ".join(facts["written"].values())))
     lines = [facts["file"], *(f"  {name:<17}{text}" for name, text in rows)]
     return "\n".join(map(printable, lines))

@@ -1,0 +1,107 @@
+"""The least stress from many starts.
+
+The spectral start gives a first map. Many more starts race on that map's link, which spares them
+the regression, and the best few that differ are descended in full.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jax_ordinal._jax.loops import repeat
+from jax_ordinal._jax.platforms import jit_with_wide_vectors
+from jax_ordinal._jax.sizes import bucket
+from jax_ordinal._jax.trees import chosen
+from jax_ordinal._jax.vectors import TINY, fraction, matmul, mean_where
+from jax_ordinal._methods.geometry.space import Configuration, bent, lowered
+from jax_ordinal._methods.geometry.trials import Brief
+from jax_ordinal._observations.order import Order
+from jax_ordinal._ordinate.stress import Levels, arcs_of, descended, of_unit_size
+
+# (largest size, starts, finalists). Few items have the most local minima, and cost least.
+_EFFORT = ((64, 48, 12), (128, 32, 6), (384, 16, 3), (2048, 6, 1), (float("inf"), 2, 1))
+_SPARE_AXES = 3
+_SAME_MINIMUM = 1e-3  # a share of the squared stress
+
+Scored = tuple[Configuration, jax.Array]
+
+
+def least_stress(order: Order, brief: Brief, dim: int, kind: str) -> Configuration:
+    """The best configuration found."""
+    levels, starts, best = _prepared(order, brief, dim, kind)
+    finalists = next(row[2] for row in _EFFORT if bucket(len(order.ranks)) <= row[0])
+    best = _polished(levels, starts, jnp.int32(1 if kind == "flat" else 2), best, kind)
+    raced = _raced(levels, starts, best[0], kind)
+    return _polished(levels, raced, jnp.int32(finalists), best, kind)[0]
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _prepared(
+    order: Order, brief: Brief, dim: int, kind: str
+) -> tuple[Levels, Configuration, Scored]:
+    """The levels, all the starts, and a result that any other beats."""
+    count = next(row[1] for row in _EFFORT if bucket(len(order.ranks)) <= row[0])
+    axes = jnp.where(brief.sparse, brief.trilaterated.points, brief.spectral.points)
+    axes = jnp.where(brief.real[:, None], axes[:, : dim + _SPARE_AXES], 0)
+    axes *= lax.rsqrt(2 * mean_where(jnp.sum(axes**2, axis=1), brief.real) + TINY)
+    starts = jax.vmap(partial(_start, axes, brief.real, dim, kind))(lax.iota(jnp.int32, count))
+    return Levels.of(order, merged=True), starts, (_member(starts, 0), jnp.float32(jnp.inf))
+
+
+def _start(axes: jax.Array, real: jax.Array, dim: int, kind: str, k: jax.Array) -> Configuration:
+    """The leading axes for the first two starts, then ever less faithful views of them."""
+    n, width = axes.shape
+
+    def noise(rows: int, salt: int) -> jax.Array:
+        places = lax.iota(jnp.int32, rows * (dim + 1)).reshape(rows, dim + 1)
+        return 2 * fraction(places + ((2 * k + salt) << 20)) - 1
+
+    turn = jnp.where(k < 2, 0, 0.4 * (k % 4 + 1).astype(jnp.float32))
+    view = matmul(axes, jnp.eye(width, dim + 1, dtype=axes.dtype) + turn * noise(width, 0))
+    # A little noise lets the items leave a line or a plane that holds them all.
+    view += jnp.where(k < 2, 1e-4, 0.15 * (k % 3).astype(jnp.float32) ** 2 + 0.01) * noise(n, 1)
+    view = jnp.where(real[:, None], view, 0)
+    view *= lax.rsqrt(2 * mean_where(jnp.sum(view[:, :dim] ** 2, axis=1), real) + TINY)
+    flat = Configuration(view[:, :dim], jnp.zeros(n, jnp.float32), jnp.float32(0))
+    if kind == "flat":
+        return flat
+    reach = jnp.max(jnp.sum(flat.points**2, axis=1)) + 0.5
+    if kind == "hyperbolic":
+        return bent(flat, jnp.where(k % 2 == 0, -0.5, -8.0).astype(jnp.float32) / reach)
+    # Every other start is wrapped round a whole sphere, where the rms arc is 1.7 radii.
+    rays = view * lax.rsqrt(jnp.sum(view**2, axis=1, keepdims=True) + TINY)
+    wrapped = lowered(rays[:, :dim], 1 - rays[:, dim], jnp.float32(1))
+    whole = Configuration(wrapped, flat.offsets, jnp.float32(1)).scaled(jnp.float32(1 / 1.7))
+    return chosen(k % 2 == 0, bent(flat, 0.5 / reach), whole)
+
+
+@partial(jit_with_wide_vectors, static_argnames="kind")
+def _polished(
+    levels: Levels, starts: Configuration, count: jax.Array, best: Scored, kind: str
+) -> Scored:
+    """The best of `best` and the local minima from the first `count` starts."""
+
+    def tried(k: jax.Array, best: Scored) -> Scored:
+        start = of_unit_size(_member(starts, k), kind, levels.seen)
+        found = descended(start, kind, levels.seen, levels.residuals, 4)
+        # Of two maps that keep the order, the earlier is nearer to the distances it began from.
+        return chosen(found[1] < best[1] - 1e-8, found, best)
+
+    return repeat(count, tried, best)
+
+
+@partial(jit_with_wide_vectors, static_argnames="kind")
+def _raced(levels: Levels, starts: Configuration, first: Configuration, kind: str) -> Configuration:
+    """The starts descended on the link of `first`: the best first, and any repeats last."""
+    residuals = levels.smoothed(arcs_of(of_unit_size(first, kind, levels.seen), kind).length)
+    ends, values = jax.vmap(lambda at: descended(at, kind, levels.seen, residuals, 2))(starts)
+    ranking = jnp.argsort(values)
+    values = values[ranking]
+    repeats = (values < jnp.roll(values, 1) * (1 + _SAME_MINIMUM)).at[0].set(False)
+    return _member(ends, ranking[jnp.argsort(repeats)])
+
+
+def _member(batch: Configuration, index: jax.Array | int) -> Configuration:
+    return jax.tree.map(lambda x: x[index], batch)
