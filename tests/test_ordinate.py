@@ -95,9 +95,9 @@ def test_every_form_of_one_order_gives_one_map(rng):
 
 def test_an_estimate_gives_the_units(rng):
     truth = 700 * flat_distances(rng.random((N, 2)))
-    estimate = jo.recover(truth, method="midpoints").rescaled([(0, 1, truth[0, 1])])
+    estimate = jo.recover(truth).rescaled([(0, 1, truth[0, 1])])
     gaps = jo.ordinate(estimate).distances() - estimate.distances
-    assert np.abs(gaps).mean() < 0.1 * truth.max()
+    assert np.abs(gaps).mean() < 0.01 * truth.max()
 
 
 def test_under_jit_and_vmap_bad_values_set_the_status():

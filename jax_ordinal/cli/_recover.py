@@ -178,11 +178,11 @@ def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Names
         path.parent.mkdir(parents=True, exist_ok=True)
         facts["written"][kind] = str(path)
     io.write(estimate.to_frame(), job.distances, format=options.format)
-    kind = options.geometry if options.geometry in KINDS else None
+    space = options.geometry if options.geometry in KINDS else None
     if job.coordinates or job.plot:
         order = jo.rank(table, similarity=options.similarity, symmetrize=options.symmetrize)
     if job.coordinates:
-        ordination = ordinate_beside(estimate, order, options.dim or 2, kind or "flat")
+        ordination = ordinate_beside(estimate, order, options.dim or 2, space or "flat")
         io.write_coordinates(ordination.to_frame(), job.coordinates)
         facts["stress"] = number(ordination.stress)
         facts["map_curvature"] = number(ordination.curvature)
@@ -190,7 +190,7 @@ def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Names
     if labels_path(job.distances).exists():
         facts["written"]["labels"] = str(labels_path(job.distances))
     if job.plot:
-        figure = jo.plot.overview(estimate, order, color=options.variable, geometry=kind)
+        figure = jo.plot.overview(estimate, order, color=options.variable, geometry=space)
         with replacing(job.plot) as file:
             figure.savefig(file, format=job.plot.suffix[1:].lower())
     return facts

@@ -9,6 +9,7 @@ from jax_ordinal._extras import needs_extra
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
 
 INK, FAINT, BLUE, ORANGE, GREEN = "#222222", "#9aa5b1", "#0072b2", "#d55e00", "#009e73"
 LABEL_POINTS = 8
@@ -29,6 +30,13 @@ def axes(ax: Axes | None) -> Axes:
 def dot_area(count: int) -> float:
     """In square points: the more dots, the smaller."""
     return float(np.clip(3000 / max(count, 1), 4, 20))
+
+
+def draw_dots(
+    ax: Axes, points: np.ndarray, area: float, color: Any, **style: Any
+) -> PathCollection:
+    """With no outline, unless `style` gives one."""
+    return ax.scatter(points[:, 0], points[:, 1], area, color, **{"linewidths": 0} | style)
 
 
 def short(label: Hashable) -> str:

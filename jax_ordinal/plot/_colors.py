@@ -8,7 +8,7 @@ import numpy as np
 
 from jax_ordinal._extras import needs_extra
 from jax_ordinal._observations.input import as_text, listed
-from jax_ordinal.plot._canvas import FAINT, PLAIN, dot_area, short
+from jax_ordinal.plot._canvas import FAINT, PLAIN, dot_area, draw_dots, short
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
@@ -78,7 +78,7 @@ def draw_colored(ax: Axes, points: np.ndarray, variable: Variable) -> dict[Any, 
     absent = np.array([value is None for value in variable.values])
     if variable.categories is None:
         numbers = np.array(variable.values, float)[~absent]
-        dots = ax.scatter(*points[~absent].T, area, numbers, linewidths=0)
+        dots = draw_dots(ax, points[~absent], area, numbers)
         bar = ax.figure.colorbar(dots, ax=ax, shrink=0.7, aspect=30)
         bar.set_label(variable.name, **PLAIN | {"fontsize": "medium"})
     else:
@@ -88,13 +88,15 @@ def draw_colored(ax: Axes, points: np.ndarray, variable: Variable) -> dict[Any, 
         shown = [category for category in variable.categories if category in commonest]
         for k, category in enumerate(shown):
             members = np.array([value == category for value in variable.values])
-            style: Any = {"c": _PALETTE[k % len(_PALETTE)], "marker": _SHAPES[k % len(_SHAPES)]}
-            entries[ax.scatter(*points[members].T, area, linewidths=0, **style)] = short(category)
+            color, shape = _PALETTE[k % len(_PALETTE)], _SHAPES[k % len(_SHAPES)]
+            entries[draw_dots(ax, points[members], area, color, marker=shape)] = short(category)
         rare = ~absent & np.array([value not in commonest for value in variable.values])
         if rare.any():
-            dots = ax.scatter(*points[rare].T, area, FAINT, linewidths=0, zorder=0.9)
+            dots = draw_dots(ax, points[rare], area, FAINT, zorder=0.9)
             entries[dots] = f"{len(variable.categories) - len(shown):,} rarer"
     if absent.any():
-        dots = ax.scatter(*points[absent].T, area, "none", edgecolors=FAINT, zorder=0.9)
+        dots = draw_dots(
+            ax, points[absent], area, "none", edgecolors=FAINT, linewidths=1, zorder=0.9
+        )
         entries[dots] = f"no value ({absent.sum():,})"
     return entries

@@ -10,7 +10,7 @@ from jax_ordinal._methods.midpoints.chain import chain_bounds
 from jax_ordinal._observations.order import Order
 from jax_ordinal._ordinate.nonmetric import Ordination, ordinate_beside
 from jax_ordinal._status import Status
-from jax_ordinal.plot._canvas import FAINT, ORANGE, PLAIN, axes, dot_area
+from jax_ordinal.plot._canvas import FAINT, ORANGE, PLAIN, axes, dot_area, draw_dots
 from jax_ordinal.plot._colors import draw_colored, matched
 from jax_ordinal.plot._inputs import distances_of, order_behind, ruler_of, size_of
 from jax_ordinal.plot._labels import draw_labels
@@ -72,7 +72,7 @@ def map(
     points, ax = view.points, axes(ax)
     entries = {}
     if variable is None:
-        ax.scatter(*points.T, dot_area(size), FAINT, linewidths=0)
+        draw_dots(ax, points, dot_area(size), FAINT)
     else:
         entries = draw_colored(ax, points, variable)
     stops = _chain(estimate, order) if chain else []
