@@ -16,6 +16,13 @@ from ._metric.paths import min_plus as min_plus
 from ._metric.paths import shortest_paths as shortest_paths
 from ._metric.projection import Projection as Projection
 from ._metric.projection import nearest_metric as nearest_metric
+from ._observations.comparisons.answers import from_odd_one_out as from_odd_one_out
+from ._observations.comparisons.answers import from_quadruplets as from_quadruplets
+from ._observations.comparisons.answers import from_triplets as from_triplets
+from ._observations.comparisons.lists import from_neighbors as from_neighbors
+from ._observations.comparisons.lists import from_rows as from_rows
+from ._observations.comparisons.pool import pool as pool
+from ._observations.comparisons.rankings import Comparisons as Comparisons
 from ._observations.mask import comparison_mask as comparison_mask
 from ._observations.mask import from_comparisons as from_comparisons
 from ._observations.oracles.order import from_oracle as from_oracle

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +21,15 @@ from jax_ordinal._methods.draft import Draft
 from jax_ordinal._methods.geometry.request import Request
 from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal._methods.midpoints.draft import midpoints_draft
+from jax_ordinal._methods.partial import neighbors_draft, partial_draft
 from jax_ordinal._metric import projection
+from jax_ordinal._observations.comparisons.joining import refuse_invalid
+from jax_ordinal._observations.comparisons.lists import among_neighbors
+from jax_ordinal._observations.comparisons.rankings import (
+    Comparisons,
+    padded_comparisons,
+    renumbered_comparisons,
+)
 from jax_ordinal._observations.input import Array, Size, for_the_user, own_precision
 from jax_ordinal._observations.keys import check_options
 from jax_ordinal._observations.order import Observed, Order, complete_keys, padded_order
@@ -44,6 +53,7 @@ class Options:
     symmetrize: str | None = None
     geometry: str | None = "auto"
     dim: int | None = None
+    neighbors: int | None = None
 
     def __post_init__(self) -> None:
         check_options(self.similarity, self.symmetrize)
@@ -60,6 +70,28 @@ class Options:
             raise ValueError(
                 'method="midpoints" fits no coordinates, so it takes no geometry or dim.'
             )
+        if (k := self.neighbors) is not None:
+            if isinstance(k, bool) or not isinstance(k, Integral) or k < 2:
+                raise ValueError(
+                    f"neighbors must be None or an integer, 2 or more and static, not {k!r}."
+                )
+            self._require_geometry("neighbors")
+
+    def check_for_comparisons(self, size: object) -> None:
+        """Refuse the options that only a total order can follow."""
+        self._require_geometry("Comparisons")
+        if self.similarity or self.symmetrize or self.neighbors or size is not None:
+            raise ValueError(
+                "x holds Comparisons, so it takes no similarity, symmetrize, neighbors or size. "
+                "Give similarity to `from_rows` or `pool`."
+            )
+
+    def _require_geometry(self, cause: str) -> None:
+        if self.method == "midpoints" or self.geometry is None or self.denoise is False:
+            raise ValueError(
+                f"With {cause}, the distances come from a fitted geometry and there is no total "
+                'order to keep to. Leave out method="midpoints", geometry=None and denoise=False.'
+            )
 
     @property
     def request(self) -> Request:
@@ -69,15 +101,16 @@ class Options:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
         """The options, picked by name from all of an interface's arguments."""
-        return cls(**{option.name: arguments[option.name] for option in fields(cls)})
+        return cls(**{x.name: arguments.get(x.name, x.default) for x in fields(cls)})
 
 
 def recover(
-    x: Observed,
+    x: "Observed | Comparisons",
     *,
     method: str = "calibrated",
     geometry: str | None = "auto",
     dim: int | None = None,
+    neighbors: int | None = None,
     similarity: bool = False,
     symmetrize: str | None = None,
     denoise: bool | str = "auto",
@@ -89,12 +122,13 @@ def recover(
     Args:
         x: A square matrix, a condensed vector in SciPy's order, a DataFrame or an `Order`. Zero is
             a value, NaN is a missing pair and +inf is the farthest. In a SciPy sparse matrix, an
-            absent entry is a missing pair.
+            absent entry is a missing pair. Or `Comparisons`, as from `from_triplets` or `pool`.
         method: "calibrated" gives distances of diameter 1. "midpoints" is the paper's method: the
             metric nearest to d+, unscaled.
         geometry: "flat", "spherical" or "hyperbolic" fixes the kind of space whose coordinates are
             fitted, and "auto" finds it. None fits no coordinates, and so cannot remove noise.
         dim: The dimension of that space. By default it is found, up to 24.
+        neighbors: Trust only this many of each item's nearest pairs, which unrolls a curved sheet.
         similarity: Whether larger values mean closer.
         symmetrize: "mean", "min" or "max", for a matrix with real asymmetry.
         denoise: "auto" departs from the order if it proves noisy. False keeps to it, and True
@@ -121,9 +155,17 @@ def recover(
 
 
 @entry_point
-def recovered(x: Observed, size: Size, options: Options) -> Estimate:
+def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Estimate:
     """`recover` without the warning. The stages run at a shared size, and the result is trimmed."""
+    if isinstance(x, Comparisons):
+        options.check_for_comparisons(size)
+        padded = padded_comparisons(x)
+        if is_concrete(padded):
+            refuse_invalid(padded, x.labels)
+        return trimmed(replace(solve_comparisons(padded, options), labels=x.labels), x.n)
     order, n = padded_order(x, options.similarity, options.symmetrize, size)
+    if options.neighbors and is_concrete(order):
+        refuse_invalid(among_neighbors(order.ordinal(), options.neighbors)[0], order.labels)
     drafted = _drafted(order.ordinal(), options, when)
     draft = drafted.draft
     if is_concrete(draft.status) and draft.status:
@@ -147,6 +189,16 @@ def refuse(order: Order, status: Status) -> None:
 def solve(order: Order, options: Options, when: When = when) -> Estimate:
     """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
     return _finish(_drafted(order, options, when), options)
+
+
+def solve_comparisons(x: Comparisons, options: Options) -> Estimate:
+    """The estimate of one set of comparisons. They have no values, so its link is NaN."""
+    x, numbers = renumbered_comparisons(x)
+    draft, order = partial_draft(x, options.request, when)
+    drafted = _Drafted(draft, signs_of(order), numbers)
+    del order
+    estimate = _finish(drafted, options)
+    return replace(estimate, link_values=estimate.link_distances)
 
 
 def solve_if_clean(order: Order, options: Options) -> tuple[Estimate, jax.Array]:
@@ -185,6 +237,9 @@ def _drafted(order: Order, options: Options, when: When) -> _Drafted:
     if options.method == "midpoints":
         return _Drafted(midpoints_draft(order), None, None)
     order, numbers = renumbered(order)
+    if options.neighbors:
+        draft, order = neighbors_draft(order, options.neighbors, options.request, when)
+        return _Drafted(draft, signs_of(order), numbers)
     signs = signs_of(order)
     draft = calibrated_draft(order, options.denoise, options.request, when)
     return _Drafted(draft, signs, numbers)
@@ -243,6 +298,7 @@ def _judged(distances: jax.Array, drafted: _Drafted) -> Estimate:
 
     if signs is not None:
         doubt, error = verdict(signs, draft, error, misfit)
+        doubt = jnp.where(draft.doubt != 0, draft.doubt, doubt)
         groups = numbered_in_turn(in_place(signs.groups), draft.size)
     doubt = jnp.where(valid, doubt, int(Doubt.NO_RESULT))
     fitted = draft.geometry

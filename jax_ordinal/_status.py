@@ -17,6 +17,7 @@ class Status(IntEnum):
     NOT_AN_ORDER = 5
     MALFORMED = 6
     NOT_FINITE = 7
+    BAD_COMPARISON = 8
 
     @property
     def message(self) -> str:
@@ -42,6 +43,10 @@ _STATUS_MESSAGES = {
     Status.NOT_AN_ORDER: "The comparisons are not a total preorder of the unordered pairs.",
     Status.MALFORMED: "The dataset is not a square matrix or a condensed vector of real numbers.",
     Status.NOT_FINITE: "An entry is NaN or infinite. Fill in the missing pairs first.",
+    Status.BAD_COMPARISON: (
+        "A row has an index out of range, an item compared with itself or listed twice, or a bad "
+        "count. Outside jit, the error names the row."
+    ),
 }
 
 

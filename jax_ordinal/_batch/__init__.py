@@ -56,6 +56,7 @@ def recover_batch(
     method: str = "calibrated",
     geometry: str | None = "auto",
     dim: int | None = None,
+    neighbors: int | None = None,
     similarity: bool = False,
     symmetrize: str | None = None,
     denoise: bool | str = "auto",

@@ -1,0 +1,66 @@
+"""Putting long lists on one scale, so that their pairs have a single order."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtri
+
+from jax_ordinal._jax.loops import repeat
+from jax_ordinal._jax.vectors import TINY, pick
+from jax_ordinal._observations.comparisons.joining import pair_totals
+from jax_ordinal._observations.comparisons.rankings import Comparisons, Rankings
+
+
+def shares(lists: Rankings) -> jax.Array:
+    """Each pair's mid-rank, as a share of its list."""
+    return (lists.middles() + 0.5) / jnp.maximum(lists.lengths(), 1).astype(jnp.float32)
+
+
+def _mean(x: Comparisons, values: list[jax.Array], weights: list[jax.Array]) -> jax.Array:
+    sums = pair_totals(
+        x, [jnp.where(w > 0, v * w, 0) for v, w in zip(values, weights, strict=True)]
+    )
+    return sums / (pair_totals(x, weights) + TINY)
+
+
+@jax.jit
+def normal_scores(x: Comparisons) -> jax.Array:
+    """The mean normal score of each pair. Lists of the same pairs need no other equating."""
+    scores = [ndtri(shares(lists)) for lists in x.rankings]
+    return _mean(x, scores, [lists.weights() for lists in x.rankings])
+
+
+@jax.jit
+def equated(x: Comparisons, guess: jax.Array, rounds: jax.Array) -> jax.Array:
+    """Values that follow every list, starting from a guess. Each round averages the rank images.
+
+    A list's rank image (Guttman, 1968) is the present values of its pairs, dealt out in the list's
+    own order. A list counts for less, the farther its image lies from the other lists' mean.
+    """
+    pairs, counts = [b.pairs(x.n) for b in x.rankings], [b.weights() for b in x.rankings]
+    middles, lists_of_pair = [b.middles() for b in x.rankings], pair_totals(x, counts)
+
+    def image(values: jax.Array, k: int) -> jax.Array:
+        ordered = jnp.sort(jnp.where(counts[k] > 0, pick(values.ravel(), pairs[k]), jnp.inf), 1)
+        around = (f(middles[k]).astype(jnp.int32) for f in (jnp.floor, jnp.ceil))
+        return jnp.where(
+            counts[k] > 0, sum(jnp.take_along_axis(ordered, y, 1) for y in around) / 2, 0
+        )
+
+    def round_(_: jax.Array, values: jax.Array) -> jax.Array:
+        images = [image(values, k) for k in range(len(pairs))]
+        plain, squares, shared = _mean(x, images, counts), [], []
+        for own, pair, count in zip(images, pairs, counts, strict=True):
+            total = pick(lists_of_pair.ravel(), pair)
+            is_shared = (count > 0) & (total > 1.01 * count)
+            gap = (own - pick(plain.ravel(), pair)) * total / (total - count + TINY)
+            squares.append(jnp.sum(jnp.where(is_shared, gap, 0) ** 2, axis=1, keepdims=True))
+            shared.append(jnp.sum(is_shared, axis=1, keepdims=True, dtype=jnp.float32))
+        usual = sum(map(jnp.sum, squares)) / (sum(map(jnp.sum, shared)) + 1) + TINY
+        # Each list's variance is shrunk towards the usual one, as if by 20 pairs.
+        weights = [
+            count * (size + 20) / (square / usual + 20)
+            for count, square, size in zip(counts, squares, shared, strict=True)
+        ]
+        return _mean(x, images, weights)
+
+    return repeat(rounds, round_, guess)

@@ -1,0 +1,1 @@
+"""Partial orders: lists of pairs, each ranked on a scale of its own."""
