@@ -28,7 +28,7 @@ class _Search(NamedTuple):
 def minimised(
     loss: Callable[[jax.Array], tuple[jax.Array, jax.Array]],
     size: int,
-    steps: int,
+    steps: int | jax.Array,
     tolerance: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     """The least point found, and the number of gradients that it took.

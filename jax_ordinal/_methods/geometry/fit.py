@@ -193,8 +193,9 @@ def _descended(
         gradients = pull_back(moved, arcs, pull), on_extra, jnp.ones_like(penalty)
         return value + penalty, repacked(gradients)[0]
 
-    tolerance = 0.003 * jnp.sum(real.astype(jnp.float32))
-    vector, count = minimised(loss, n * (width + 1) + data.extras + 2, _STEPS_A_ROUND, tolerance)
+    tolerance = 0.003 * jnp.sum(real.astype(jnp.float32)) / jnp.float32(data.patience) ** 4
+    steps = _STEPS_A_ROUND * data.patience
+    vector, count = minimised(loss, n * (width + 1) + data.extras + 2, steps, tolerance)
     return unpacked(vector)[0], count
 
 

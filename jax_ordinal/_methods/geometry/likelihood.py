@@ -36,6 +36,10 @@ class Likelihood(Protocol):
         """The number of observations."""
 
     @property
+    def patience(self) -> int | jax.Array:
+        """A factor on the steps of a round. Local data let the whole bend, which shows slowly."""
+
+    @property
     def extras(self) -> int:
         """How many nuisance parameters move together with the items."""
 

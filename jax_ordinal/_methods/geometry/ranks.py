@@ -94,6 +94,10 @@ class Ranks(NamedTuple):
         )
 
     @property
+    def patience(self) -> int:
+        return 1
+
+    @property
     def extras(self) -> int:
         return _WARPS
 

@@ -127,10 +127,11 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
 
     # With the dimension given, a sphere needs one more axis than the lean start has.
     given = allowed.fewest_axes == allowed.axes
-    roomy = jnp.where(lax.iota(jnp.int32, len(best.strengths)) <= allowed.axes, lean.at.points, 0)
-    points = jnp.where(given, roomy, at.points)
-    source = Configuration(
-        points, jnp.where(given, 0, at.offsets), jnp.where(given, 0, at.curvature)
+    room = jnp.where(given, allowed.axes + 1, shape.axes)
+    roomy = jnp.where(lax.iota(jnp.int32, len(best.strengths)) < room, lean.at.points, 0)
+    # A model that has bent until the items lie on its equator hides their sphere.
+    source = chosen(
+        given | (at.curvature > 2), Configuration(roomy, 0 * at.offsets, jnp.float32(0)), at
     )
     sphere, straying = on_nearest_sphere(source, real)
     rounder = lean._replace(
