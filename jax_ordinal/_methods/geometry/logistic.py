@@ -19,6 +19,7 @@ from jax_ordinal._jax.vectors import TINY, pick, totals
 from jax_ordinal._methods.geometry.likelihood import Scores, Weighing, edge_scaled
 
 Total = TypeVar("Total")
+_Three = tuple[jax.Array, jax.Array, jax.Array]
 
 # The comparisons are read this many at a time, so that padding costs nothing.
 BLOCK = 2**12
@@ -82,10 +83,11 @@ class Logistic(NamedTuple):
     total: jax.Array  # of the weights
     partners: jax.Array  # each item's number of compared pairs
     withholds: jax.Array
+    patience: jax.Array
 
     @property
-    def count(self) -> jax.Array:
-        """Only the comparisons near the edge inform the fit, and they may be a few for each item."""
+    def count(self) -> jax.Array:  # type: ignore[override]
+        """Only comparisons near the edge inform the fit, and they may be a few for each item."""
         return jnp.minimum(self.total, 30 * jnp.sum(self.partners > 0, dtype=jnp.float32))
 
     @property
@@ -139,7 +141,7 @@ class Logistic(NamedTuple):
         return tuning._replace(rounds=last.rounds + 1), scores, Weighing(information, terms)
 
     def _scored_once(self, distances: jax.Array, last: Tuning, charge: jax.Array) -> Tuning:
-        """A step of Fisher's scoring for the sharpness and the power, and one of EM for the lapses."""
+        """A step of Fisher's scoring for the sharpness and the power, and of EM for the lapses."""
 
         def add(sums: jax.Array, block: Block) -> jax.Array:
             odds = _Odds.of(block, distances, last)
@@ -172,7 +174,7 @@ class Logistic(NamedTuple):
         sharper, flat = unit * extra[0], distances.ravel()
         tuning = tuning._replace(log_sharpness=tuning.log_sharpness + sharper)
 
-        def add(sums: tuple[jax.Array, ...], block: Block) -> tuple[jax.Array, ...]:
+        def add(sums: _Three, block: Block) -> _Three:
             odds = _Odds.of(block, flat, tuning)
             pull = block.weights * odds.pull
             across, along = pull * odds.slope, pull * odds.margin * (tuning.power / 2) / odds.mean

@@ -85,8 +85,11 @@ def _from_long_lists(
     draft = _drafted(x, model, model.candidate)
 
     def by_order(draft: Draft) -> Draft:
-        links = {"link_positions": draft.link_positions, "link_distances": draft.link_distances}
-        return calibrated_draft(order, "auto", request, when)._replace(status=draft.status, **links)
+        return calibrated_draft(order, "auto", request, when)._replace(
+            status=draft.status,
+            link_positions=draft.link_positions,
+            link_distances=draft.link_distances,
+        )
 
     return when(~settled, by_order, draft), order
 

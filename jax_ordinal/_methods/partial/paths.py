@@ -20,7 +20,7 @@ def _paths(lengths: jax.Array, edges: jax.Array) -> jax.Array:
 def rough_paths(x: Comparisons) -> jax.Array:
     """Shortest paths, with the root of a neighbour's rank for its length.
 
-    A pair whose items share few neighbours may be a short cut between two folds, and counts as long.
+    A pair whose items share few neighbours may be a short cut between folds, and counts as long.
     """
     lists, listings = x.rankings[0], neighbor_graph(x)
     roots = jnp.where(are_neighbors(lists), jnp.sqrt(lists.middles() + 1), 0)

@@ -5,13 +5,19 @@ from itertools import combinations
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jax_ordinal._jax.loops import is_concrete
 from jax_ordinal._jax.settings import entry_point
 from jax_ordinal._jax.sizes import arrays_for
-from jax_ordinal._observations.comparisons.rankings import Comparisons, Rankings, require_room_for
+from jax_ordinal._observations.comparisons.rankings import (
+    Comparisons,
+    Rankings,
+    require_room_for,
+    scalar,
+)
 from jax_ordinal._observations.input import Array, Labels, Values, is_table, named, real_array
 from jax_ordinal._status import Status
 
@@ -84,7 +90,7 @@ def _from_answers(
     counts = real_array(np.ones(len(items), np.float32) if counts is None else counts, "counts")
     if counts.shape != (len(items),):
         raise ValueError(
-            f"counts needs one number for each of the {len(items):,} rows, not shape {counts.shape}."
+            f"counts needs one number for each of {len(items):,} rows, not shape {counts.shape}."
         )
 
     arrays = arrays_for(items, counts)
@@ -106,7 +112,7 @@ def _from_answers(
         arrays.tile(arrays.arange(2, dtype=jnp.int32), (len(sides), 1)),
         arrays.tile(arrays.where(status == 0, counts, 0).astype(jnp.float32), len(readings)),
     )
-    return Comparisons((block,), np.asarray(n, np.int32), status, n, labels=labels)
+    return Comparisons((block,), scalar(n), status, n, labels=labels)
 
 
 def are_indices(items: Array, n: int) -> Array:
@@ -114,7 +120,7 @@ def are_indices(items: Array, n: int) -> Array:
     return (items >= 0) & (items < n) & (items == items.round())
 
 
-def status_of(faults: dict[str, Array], rows: Array, labels: Labels) -> Array:
+def status_of(faults: dict[str, Array], rows: Array, labels: Labels) -> jax.Array:
     """Raise for the first of the `rows` that has a fault, or if they are traced, give a status."""
     if not is_concrete(faults):
         faulty = jnp.any(jnp.stack(list(faults.values())))
@@ -126,7 +132,7 @@ def status_of(faults: dict[str, Array], rows: Array, labels: Labels) -> Array:
             shown = named([int(x) for x in row], labels) if known else named(range(len(row)), row)
             others = f" So do {len(places) - 1:,} more." if len(places) > 1 else ""
             raise ValueError(f"Row {places[0]}, ({shown}), {fault}.{others}")
-    return np.asarray(0, np.int32)
+    return scalar(0)
 
 
 def _repeats(items: Array) -> Array:
@@ -155,7 +161,9 @@ def _indices(rows: Any, roles: tuple[str, ...]) -> tuple[Array, Labels]:
     names = cells.ravel().tolist()
     if categories[0] is None and all(isinstance(name, Integral) for name in names):
         return cells.astype(np.int64), None
-    blank = rows.isna().to_numpy() if is_table(rows) else (cells != cells) | np.equal(cells, None)
+    blank = (
+        rows.isna().to_numpy() if is_table(rows) else (cells != cells) | (cells == np.array(None))
+    )
     if blank.any():
         raise ValueError(f"Row {np.argwhere(blank)[0, 0]} lacks an item.")
     shared = all(x is not None and x.equals(categories[0]) for x in categories)

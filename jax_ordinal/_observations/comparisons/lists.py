@@ -11,7 +11,12 @@ from jax_ordinal._jax.settings import entry_point
 from jax_ordinal._jax.sizes import arrays_for, pair_mask
 from jax_ordinal._jax.vectors import pick
 from jax_ordinal._observations.comparisons.answers import Rows, are_indices, status_of
-from jax_ordinal._observations.comparisons.rankings import Comparisons, Rankings, require_room_for
+from jax_ordinal._observations.comparisons.rankings import (
+    Comparisons,
+    Rankings,
+    require_room_for,
+    scalar,
+)
 from jax_ordinal._observations.input import (
     Array,
     Labels,
@@ -48,7 +53,7 @@ def from_rows(x: Pairwise, *, similarity: bool = False) -> Comparisons:
     seen = (values == values) & ~arrays.eye(n, dtype=bool)
     if similarity:
         values = ~values if values.dtype.kind in "biu" else -values
-    size, status = np.asarray(n, np.int32), np.asarray(0, np.int32)
+    size, status = scalar(n), scalar(0)
     return Comparisons((_by_row(values, seen),), size, status, n, labels=labels)
 
 
@@ -88,7 +93,7 @@ def from_neighbors(indices: Rows) -> Comparisons:
     else:
         ranks = jnp.put_along_axis(ranks, columns, places, 1, inplace=False)
     block = _by_row(ranks[:, :n], ~arrays.eye(n, dtype=bool))
-    return Comparisons((block,), np.asarray(n, np.int32), status, n, local=True, labels=labels)
+    return Comparisons((block,), scalar(n), status, n, local=True, labels=labels)
 
 
 def _positions(indices: Any) -> tuple[Array, Labels]:
@@ -132,7 +137,7 @@ def whole_order(order: Order, kept: Array | None = None, most: int | None = None
 
 @partial(jax.jit, static_argnums=1)
 def among_neighbors(order: Order, k: int) -> tuple[Comparisons, jax.Array]:
-    """What an order says of each item's k nearest pairs and those that tie with them; their mask."""
+    """What an order says of each item's k nearest pairs and any that tie with them; their mask."""
     n = len(order.ranks)
     seen = pair_mask(n, order.size) & (order.ranks != MISSING)
     # Duplicates are the same item, and take up no places.

@@ -84,8 +84,8 @@ def _matched(raters: list[Comparisons]) -> tuple[Labels, list[list[int]]]:
         sizes = {x.n for x in raters if not all(block.are_answers for block in x.rankings)}
         if sizes and sizes != {max(x.n for x in raters)}:
             raise ValueError(
-                f"The raters have different numbers of items: {listed([x.n for x in raters])}. Give "
-                "them labels, as DataFrames, or put NaN for the pairs that a rater did not see."
+                f"The raters have different numbers of items: {listed([x.n for x in raters])}. "
+                "Give them labels, as DataFrames, or put NaN for the pairs that one did not see."
             )
         return None, [list(range(x.n)) for x in raters]
     if not all(x.labels for x in raters):

@@ -30,10 +30,10 @@ class Rankings:
         counts: Shape (lists,). How often each list was given.
     """
 
-    one: Array
-    other: Array
-    ahead: Array
-    counts: Array
+    one: jax.Array
+    other: jax.Array
+    ahead: jax.Array
+    counts: jax.Array
 
     @classmethod
     def of_sorted(cls, one: Array, other: Array, keys: Array, listed: Array) -> "Rankings":
@@ -70,7 +70,7 @@ class Rankings:
         """Each pair's index in the upper triangle of a flattened (n, n) matrix."""
         return jnp.minimum(self.one, self.other) * n + jnp.maximum(self.one, self.other)
 
-    def numbered(self, numbers: Array) -> "Rankings":
+    def numbered(self, numbers: jax.Array) -> "Rankings":
         """The same lists, with a new number for each item."""
         return replace(self, one=numbers[self.one], other=numbers[self.other])
 
@@ -91,11 +91,17 @@ class Comparisons:
     """
 
     rankings: tuple[Rankings, ...]
-    size: Array
-    status: Array
+    size: jax.Array
+    status: jax.Array
     n: int = field(metadata={"static": True})
     local: bool = field(default=False, metadata={"static": True})
     labels: Labels = field(default=None, metadata={"static": True})
+
+
+def scalar(value: int) -> jax.Array:
+    """An int32 that stays concrete under a caller's `jit`."""
+    with jax.core.eval_context():
+        return jnp.int32(value)
 
 
 def require_room_for(n: int, ranked_pairs: int) -> None:
