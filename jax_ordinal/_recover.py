@@ -249,7 +249,11 @@ def _finish(drafted: _Drafted, options: Options) -> Estimate:
     draft = drafted.draft
     distances = draft.distances
     if options.project:
-        distances = when(~draft.is_metric, partial(_projected, draft.size), distances)
+        distances = when(
+            arrays_for(draft.is_metric).logical_not(draft.is_metric),
+            partial(_projected, draft.size),
+            distances,
+        )
     return _judged(distances, drafted)
 
 

@@ -11,6 +11,7 @@ from jax_ordinal._observations.order import Order
 from jax_ordinal._status import Status
 
 
+@jax.jit
 def real_pairs(order: Order) -> jax.Array:
     """The entries that are neither diagonal nor padding."""
     return pair_mask(len(order.ranks), order.size)

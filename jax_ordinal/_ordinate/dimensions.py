@@ -4,17 +4,15 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jax_ordinal._jax.loops import when
 from jax_ordinal._jax.settings import entry_point
 from jax_ordinal._methods.geometry.ranks import Ranks
-from jax_ordinal._methods.geometry.request import Request, briefed
+from jax_ordinal._methods.geometry.request import Request
 from jax_ordinal._methods.geometry.search import searched
 from jax_ordinal._observations.order import Observed, Order, padded_order
 from jax_ordinal._observations.reordering import renumbered
 from jax_ordinal._ordinate.classical import check_dimension
-from jax_ordinal._ordinate.nonmetric import KINDS, rough_distances
+from jax_ordinal._ordinate.nonmetric import KINDS, rough_distances, starts_from
 from jax_ordinal._recover import refuse
 from jax_ordinal._status import Status
 
@@ -34,7 +32,7 @@ def held_out_agreements(
     if status:
         refuse(order, Status(int(status)))
     data, training, rough = _split(shuffled, rough)
-    brief, _ = briefed(rough, order.size, Request(dim=max(dims)), np.False_, when)  # type: ignore[arg-type]
+    brief = starts_from(rough, order.size, max(dims))
 
     def agreement(kind: str, dim: int) -> float:
         fitted = searched(training, brief._replace(allowed=Request(kind, dim).allowed()))

@@ -20,6 +20,7 @@ from jax_ordinal._methods.geometry.chart import on_principal_axes
 from jax_ordinal._methods.geometry.ranks import mid_ranks
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.space import Configuration
+from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._observations.input import Labels, Size
 from jax_ordinal._observations.order import Observed, Order, padded_order
 from jax_ordinal._observations.reordering import renumbered
@@ -147,10 +148,15 @@ def _ordinated(order: Order, n: int, guide: jax.Array | None, dim: int, kind: st
         refuse(order, Status(int(status)))
     # The items span fewer axes than their number.
     axes = min(int(dim), len(order.ranks))
-    brief, _ = briefed(rough, order.size, Request(kind, axes), np.False_, when)  # type: ignore[arg-type]
-    at = least_stress(shuffled, brief, axes, kind)
+    at = least_stress(shuffled, starts_from(rough, order.size, axes), axes, kind)
     result = trimmed(_reported(shuffled, numbers, status, at, guide, kind), n)
     return replace(result, coordinates=resized(result.coordinates, (n, dim)), labels=order.labels)
+
+
+def starts_from(rough: jax.Array, size: jax.Array, dim: int) -> Brief:
+    """The geometry's own starts, with room for `dim` axes."""
+    brief, _ = briefed(rough, size, Request(dim=dim), np.False_, when)  # type: ignore[arg-type]
+    return brief
 
 
 @jax.jit

@@ -23,10 +23,10 @@ import numpy as np
 from jax.experimental import serialize_executable
 
 from jax_ordinal._atomic import replacing
-from jax_ordinal._jax.loops import is_concrete
+from jax_ordinal._jax.loops import is_concrete, on_cpu
 
 MOST_BYTES = 2**29
-_SMALL_ARRAY = 256**2
+_TINY_ARRAY, _SMALL_ARRAY = 128**2, 256**2
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = sha256().digest_size
 
@@ -60,6 +60,7 @@ class KeptStage:
             for kind in ("argnums", "argnames")
         )
         self._static = {*names, *(self._parameters[number] for number in numbers)}
+        self._is_hot = "compiler_options" in options  # as from `jit_with_wide_vectors`
         self._programs: dict[str, jax.stages.Compiled] = {}
 
     def __getattr__(self, name: str) -> Any:
@@ -82,7 +83,7 @@ class KeptStage:
         if key not in self._programs:
             path = self._folder / sha256(_build() + key.encode()).hexdigest()
             self._programs[key] = _loaded(path) or _stored(
-                path, self._jitted.lower(*args, **kwargs)
+                path, _compiled(self._jitted.lower(*args, **kwargs), self._is_hot)
             )
         return self._programs[key](*positional, **keywords)
 
@@ -142,17 +143,20 @@ def _start_lapack() -> None:
     jax.jit(jax.lax.linalg.cholesky).lower(np.ones((1, 1), np.float32))
 
 
-def _compiled(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    """On small arrays compiling is all of the cost, and XLA's older emitters take a third less."""
-    if all(math.prod(x.shape) <= _SMALL_ARRAY for x in jax.tree.leaves(lowered.args_info)):
-        with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know the option
-            return lowered.compile({"xla_cpu_use_fusion_emitters": False})
+def _compiled(lowered: jax.stages.Lowered, is_hot: bool) -> jax.stages.Compiled:
+    """On small arrays compiling is most of the cost, so older emitters and fewer passes pay."""
+    largest = max((math.prod(x.shape) for x in jax.tree.leaves(lowered.args_info)), default=0)
+    if on_cpu() and largest <= _SMALL_ARRAY:
+        level = int(is_hot or largest > _TINY_ARRAY)
+        with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know the options
+            return lowered.compile(
+                {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": level}
+            )
     return lowered.compile()
 
 
-def _stored(path: Path, lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    """Compile a program, and keep it if that can be done. A failure costs only time."""
-    program = _compiled(lowered)
+def _stored(path: Path, program: jax.stages.Compiled) -> jax.stages.Compiled:
+    """Keep a program if that can be done. A failure costs only time."""
     with suppress(OSError, ValueError, NotImplementedError, pickle.PicklingError):
         body = pickle.dumps(serialize_executable.serialize(program))
         with replacing(path) as file:

@@ -36,7 +36,8 @@ def draw_dots(
     ax: Axes, points: np.ndarray, area: float, color: Any, **style: Any
 ) -> PathCollection:
     """With no outline, unless `style` gives one."""
-    return ax.scatter(points[:, 0], points[:, 1], area, color, **{"linewidths": 0} | style)
+    style.setdefault("linewidths", 0)
+    return ax.scatter(points[:, 0], points[:, 1], area, color, **style)
 
 
 def short(label: Hashable) -> str:

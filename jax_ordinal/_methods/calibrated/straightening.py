@@ -35,7 +35,12 @@ def straightened(
         return _sharpened(kept, when(are_observed, lambda _: calibration(order, values), restored))
 
     # An exact link needs these only as a guess for its missing pairs.
-    return when(geodesic & ~linked.is_exact(), detailed, blend)
+    return when(_needs_detail(geodesic, linked), detailed, blend)
+
+
+@jax.jit
+def _needs_detail(geodesic: jax.Array, linked: Linked) -> jax.Array:
+    return geodesic & ~linked.is_exact()
 
 
 def calibration(order: Order, distances: jax.Array) -> Linked:

@@ -66,7 +66,12 @@ def without_wild_pairs(
             order, suspected, condemned, tame, calibrate(tame.ordinal(), np.bool_(False)), last
         )
 
-    return staged_while(lambda last: last.left > 0, refit, _first(order, suspected, plain)).best
+    return staged_while(_has_rounds_left, refit, _first(order, suspected, plain)).best
+
+
+@jax.jit
+def _has_rounds_left(last: _Round) -> jax.Array:
+    return last.left > 0
 
 
 @jax.jit
