@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from jax_ordinal._jax.vectors import TINY, mean_where
 from jax_ordinal._methods.geometry.result import Geometry
 
+# The error of a distance that the order leaves open, as a share of the diameter.
+UNDETERMINED = 0.15
+
 
 class Draft(NamedTuple):
     """Distances that need not be a metric yet. They are finite, and zero on padding."""

@@ -3,9 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jax_ordinal._jax.loops import while_loop
 from jax_ordinal._jax.sizes import item_mask, pair_mask
+from jax_ordinal._jax.vectors import scrambled
 from jax_ordinal._observations.input import named
 from jax_ordinal._observations.order import Order
 from jax_ordinal._status import Status
@@ -19,8 +21,11 @@ def real_pairs(order: Order) -> jax.Array:
 
 def distinct_items(order: Order) -> jax.Array:
     """The number of real items that duplicate no earlier one."""
-    earlier = jnp.tri(len(order.ranks), k=-1, dtype=bool)
-    return order.size - jnp.sum(jnp.any((order.ranks == 0) & earlier, axis=1), dtype=jnp.int32)
+    n, zero = len(order.ranks), order.ranks == 0
+    # Duplicates have the same duplicates. Values that were merely rounded to zero do not.
+    marks = jnp.sum(jnp.where(zero, scrambled(lax.iota(jnp.int32, n) + 1), 0), 1, jnp.uint32)
+    copies = zero & (marks[:, None] == marks) & jnp.tri(n, k=-1, dtype=bool)
+    return order.size - jnp.sum(jnp.any(copies, axis=1), dtype=jnp.int32)
 
 
 @jax.jit

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 
 from jax_ordinal._jax.sizes import item_mask
 from jax_ordinal._jax.vectors import mean_where
-from jax_ordinal._methods.draft import Draft
+from jax_ordinal._methods.draft import UNDETERMINED, Draft
 from jax_ordinal._status import Doubt, first_that_holds
 from jax_ordinal._uncertainty.signs import Signs
 
 _FEWEST_ITEMS = 6
-# As shares of the diameter: the most for a reliable result, and that of a distance left open.
-_LARGEST_RELIABLE_ERROR, _UNDETERMINED = 0.05, 0.15
+# As a share of the diameter.
+_LARGEST_RELIABLE_ERROR = 0.05
 # In standard deviations of a random order.
 _SIGNIFICANT = 3.0
 # More gaps than this are the levels of a hierarchy.
@@ -23,7 +23,7 @@ def verdict(
 ) -> tuple[jax.Array, jax.Array]:
     """The doubt, and the error, raised where the order leaves distances open.
 
-    `error` and `misfit` are those of the final distances, as shares of their diameter.
+    `error` and each item's typical `misfit` are shares of the final distances' diameter.
     """
     imprecise = ~(error <= _LARGEST_RELIABLE_ERROR)
     unconfirmed = ~draft.confirmed | imprecise
@@ -56,9 +56,11 @@ def verdict(
         (draft.geometry.dim >= 10, Doubt.MANY_DIMENSIONS),
         (imprecise, Doubt.IMPRECISE),
     )
-    has_junk = (worst > _UNDETERMINED) & (worst > 4 * others)
+    has_junk = (worst > _LARGEST_RELIABLE_ERROR) & (worst > 5 * others)
     error = jnp.where(
-        has_junk, jnp.hypot(error, worst * jnp.sqrt(2 / draft.size.astype(jnp.float32))), error
+        has_junk,
+        jnp.hypot(error, UNDETERMINED * jnp.sqrt(2 / draft.size.astype(jnp.float32))),
+        error,
     )
     doubt = first_that_holds(
         (signs.items <= 2, Doubt.NONE),
@@ -66,5 +68,5 @@ def verdict(
         (has_junk, Doubt.JUNK_ITEM),
         (imprecise, cause),
     )
-    least = jnp.where(open_doubt != 0, _UNDETERMINED, _UNDETERMINED * jnp.sqrt(draft.bottleneck))
+    least = jnp.where(open_doubt != 0, UNDETERMINED, UNDETERMINED * jnp.sqrt(draft.bottleneck))
     return doubt, jnp.where(signs.items <= 2, 0, jnp.fmax(error, least))

@@ -27,8 +27,6 @@ from jax_ordinal._methods.link.wild import Linked, without_wild_pairs
 from jax_ordinal._observations.order import MISSING, Order
 from jax_ordinal._observations.validity import real_pairs
 
-DEBUG = {}
-
 
 def calibrated_draft(order: Order, denoise: bool | str, request: Request, when: When) -> Draft:
     """The distances. Stages that only some data need go through `when`."""
@@ -44,11 +42,11 @@ def calibrated_draft(order: Order, denoise: bool | str, request: Request, when: 
     if denoise and request.kind is not None:
         needed = _needs_smoothing(order, linked, settled, denoise is True)
         smooth = when(needed, partial(straightened, order, kept, linked, model), smooth)
-    outcome, has_gaps = _choice(order, linked, smooth, settled, denoise)
-    outcome = when(has_gaps, partial(_completed, order, kept, smooth), outcome)
+    own, runs, has_gaps = _by_link(order, linked, smooth, settled, denoise)
+    own = when(has_gaps, partial(_completed, order, kept, smooth), own)
+    outcome = _combined(order, linked, model, smooth, own, runs, bool(denoise))
     outcome = when(steps_join_all, partial(_by_steps, kept, step), outcome)
     outcome = when(has_duplicates, partial(_merged, order), outcome)
-    DEBUG.update(locals())
     return drafted(order, kept, linked, model, outcome, denoise)
 
 
@@ -102,32 +100,65 @@ def _needs_smoothing(order: Order, linked: Linked, settled: jax.Array, forced: b
 
 
 @partial(jax.jit, static_argnums=4)
-def _choice(
+def _by_link(
     order: Order, linked: Linked, smooth: Candidate, settled: jax.Array, denoise: bool | str
-) -> tuple[Outcome, jax.Array]:
-    """The link's distances or the smooth ones, and whether the choice has gaps."""
+) -> tuple[Candidate, jax.Array, jax.Array]:
+    """The link's candidate, whether it is in the running, and whether it then needs completing."""
     diagnosis = linked.diagnosis
     # A link keeps the noise, and leans on the luckiest of it.
     error = diagnosis.error + jnp.where(diagnosis.loose, diagnosis.far_slack, 0)
-    scale = best_scale(
-        linked.distances, smooth.distances, real_pairs(order) & ~jnp.isnan(linked.distances)
-    )
-    better = linked.is_exact() | (linked.is_exact(1.0) & (error * scale < smooth.error))
-    by_link = ~settled & (better & (denoise is not True) | (not denoise) | jnp.isinf(smooth.error))
-    best = chosen(by_link, Candidate(linked.distances, error, jnp.bool_(False)), smooth)
-    return Outcome(best, by_link, jnp.bool_(False)), by_link & linked.has_gaps(order)
+    runs = (linked.is_exact(1.0) & (denoise is not True)) | (not denoise) | jnp.isinf(smooth.error)
+    runs &= ~settled
+    return Candidate(linked.distances, error, jnp.bool_(False)), runs, runs & linked.has_gaps(order)
 
 
 @jax.jit
-def _completed(order: Order, kept: Order, smooth: Candidate, outcome: Outcome) -> Outcome:
-    own, real = outcome.best, real_pairs(order)
+def _completed(order: Order, kept: Order, smooth: Candidate, own: Candidate) -> Candidate:
+    real = real_pairs(order)
     seen = real & ~jnp.isnan(own.distances)
-    guess = smooth.distances * best_scale(smooth.distances, own.distances, seen)
+    scale = best_scale(smooth.distances, own.distances, seen)
+    guess = smooth.distances * scale
     guess_error = jnp.sqrt(mean_where((guess - own.distances) ** 2, seen) + smooth.error**2)
     # Beyond a single rank, every missing pair is far.
     far = real & ~seen & ((order.ranks > kept.top) | (kept.top == 1))
     distances, error = completed(own.distances, real, far, guess, guess_error)
-    return outcome._replace(best=Candidate(distances, jnp.hypot(own.error, error), own.is_model))
+    return own._replace(distances=distances, error=jnp.hypot(own.error, error))
+
+
+@partial(jax.jit, static_argnums=6)
+def _combined(
+    order: Order,
+    linked: Linked,
+    model: Model,
+    smooth: Candidate,
+    own: Candidate,
+    runs: jax.Array,
+    denoise: bool,
+) -> Outcome:
+    """The link's distances and the smooth ones, each weighted by its precision.
+
+    Both may have overfitted a small sample. If they differ by more than their errors allow, the
+    result's error says so.
+    """
+    pairs = real_pairs(order) & ~jnp.isnan(own.distances)
+    scale = best_scale(own.distances, smooth.distances, pairs)
+    change = jnp.where(pairs, own.distances * scale - smooth.distances, 0)
+    apart = jnp.sqrt(mean_where(change**2, pairs))
+    # Only an exact link's error can be taken at its word.
+    error = own.error * scale * jnp.where(linked.is_exact(), jnp.float32(1), 2)
+    weight = smooth.error**2 / (smooth.error**2 + error**2 + TINY)
+    weight = jnp.where(runs & (weight > 0.1), weight, 0)
+    excused = jnp.where(
+        runs, jnp.where(weight < 0.5, 1.5 * error, 0), 2 * jnp.hypot(own.error, model.scatter())
+    )
+    unexplained = jnp.minimum(apart * (1 - weight), apart - excused)
+    # A loose link is no witness, and nor is any against an exact fit to many items.
+    witness = linked.is_exact(1.0) & ~(model.decisive & model.is_clean & (order.size > 40))
+    error = jnp.hypot(weight * error, (1 - weight) * smooth.error)
+    error = jnp.maximum(error, jnp.where(witness, unexplained, 0))
+    blend = Candidate(smooth.distances + weight * change, error, smooth.is_model & (weight == 0))
+    alone = runs & (linked.is_exact() | (not denoise) | jnp.isinf(smooth.error))
+    return Outcome(chosen(alone, own, blend), alone, jnp.bool_(False))
 
 
 @jax.jit

@@ -62,7 +62,7 @@ def drafted(
         error=error,
         item_variances=jnp.where(by_link | by_steps, 1, model.item_variances),
         agreement=jnp.where(is_exact, agreement_given(error, distances, real), model.agreement),
-        geometry=beside(model, distances, real, is_model, by_steps),
+        geometry=beside(model, distances, real, is_model, by_steps | ~by_link),
         confirmed=by_steps | (is_model & model.decisive),
         bottleneck=jnp.where(by_steps, 0, model.bottleneck),
         doubt=jnp.int32(0),
@@ -81,7 +81,7 @@ def beside(
     geometry, (own, error, _) = model.geometry, model.candidate
     scale = best_scale(own, distances, real)
     matches = is_exact & (
-        mean_where((own * scale - distances) ** 2, real) < (3 * error + 1e-3) ** 2
+        mean_where((own * scale - distances) ** 2, real) < (2 * error + 1e-3) ** 2
     )
     lengths = {name: getattr(geometry, name) * scale for name in ("points", "offsets", "diameter")}
     return replace(geometry, holds=geometry.holds & (is_model | matches), **lengths)

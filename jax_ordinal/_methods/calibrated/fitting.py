@@ -14,7 +14,6 @@ from jax_ordinal._methods.geometry.placement import placed
 from jax_ordinal._methods.geometry.ranks import Ranks, mid_ranks
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.search import Fitted, searched
-from jax_ordinal._methods.geometry.start import Queue
 from jax_ordinal._methods.link.wild import Linked
 from jax_ordinal._observations.order import Order
 from jax_ordinal._observations.validity import real_pairs
@@ -31,17 +30,16 @@ def fitted_model(order: Order, kept: Order, linked: Linked, request: Request, wh
 
     def to_all(_: object) -> Model:
         data, rough = _all_pairs(order, kept, linked)
-        brief, queue = briefed(rough, order.size, request, exact, when)
+        brief = briefed(rough, order.size, request, exact, when)
         del rough
-        model = modelled(searched(data, brief), brief.real, data.count)
-        return when(brief.sparse, partial(_with_bottleneck, order, queue), model)
+        return modelled(searched(data, brief), brief, data.count)
 
     if len(order.ranks) <= _MANY or (is_concrete(order) and not _is_dense(kept)):
         return to_all(None)
     data, rough = _anchor_pairs(order, linked)
-    brief, _ = briefed(rough, jnp.int32(_ANCHORS), request, exact, lambda _, __, x: x)
+    brief = briefed(rough, jnp.int32(_ANCHORS), request, exact, lambda _, __, x: x)
     fitted = searched(data, brief)
-    model = modelled(fitted, brief.real, data.count)
+    model = modelled(fitted, brief, data.count)
     if is_concrete(exact) and not (exact or (model.decisive and model.is_clean)):
         return to_all(None)
     # Most models are narrow, and their empty axes would take most of the time.
@@ -73,12 +71,6 @@ def _anchor_pairs(order: Order, linked: Linked) -> tuple[Ranks, jax.Array]:
     """The items' numbers are hashes, so the first few are a fair sample."""
     data = Ranks.among_first(order, _ANCHORS)
     return data, _rough(linked, linked.distances[:_ANCHORS, :_ANCHORS], data.shares)
-
-
-@jax.jit
-def _with_bottleneck(order: Order, queue: Queue, model: Model) -> Model:
-    seen = real_pairs(order) & (order.ranks >= 0)
-    return model._replace(bottleneck=queue.bottleneck(seen, model.geometry.dim))
 
 
 @partial(jax.jit, static_argnums=5)

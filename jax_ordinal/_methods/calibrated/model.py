@@ -7,8 +7,10 @@ import jax.numpy as jnp
 
 from jax_ordinal._jax.vectors import TINY, mean_where
 from jax_ordinal._methods.calibrated.candidate import Candidate
+from jax_ordinal._methods.draft import UNDETERMINED
 from jax_ordinal._methods.geometry.result import Geometry
 from jax_ordinal._methods.geometry.search import Fitted
+from jax_ordinal._methods.geometry.trials import Brief
 
 # Residuals that lean the same way make the true error this much more than the items' blocks say.
 _OVER_LOCAL_ERROR = 1.25
@@ -26,19 +28,24 @@ class Model(NamedTuple):
     item_variances: jax.Array
     agreement: jax.Array
     bottleneck: jax.Array
+    drift: jax.Array  # the part of the error that comes from pairs far from any observed one
+
+    def scatter(self) -> jax.Array:
+        """Roughly the noise as a share of the diameter: the ranks cover about 0.6 of that."""
+        return 0.6 * self.noise
 
     @classmethod
     def unfitted(cls, n: int) -> "Model":
         """A model that loses to any other candidate."""
         no, one, ones = jnp.bool_(False), jnp.float32(1), jnp.ones(n, jnp.float32)
         candidate = Candidate(jnp.zeros((n, n), jnp.float32), one * jnp.inf, no)
-        return cls(candidate, Geometry.unfitted(n), no, one, no, ones, ones, one, 0 * one)
+        return cls(candidate, Geometry.unfitted(n), no, one, no, ones, ones, one, 0 * one, 0 * one)
 
 
 @jax.jit
-def modelled(fitted: Fitted, real: jax.Array, count: jax.Array) -> Model:
+def modelled(fitted: Fitted, brief: Brief, count: jax.Array) -> Model:
     """Settle the offsets' level and the scale, and add up the error. `count` is of observations."""
-    best, at = fitted.model, fitted.model.at
+    best, at, real = fitted.model, fitted.model.at, brief.real
     pairs = real[:, None] & real & ~jnp.eye(len(real), dtype=bool)
     # The link absorbs a shift of the offsets. An exact model has an item with none. Any other
     # keeps the prior's centre, unless that would make a distance negative.
@@ -52,10 +59,12 @@ def modelled(fitted: Fitted, real: jax.Array, count: jax.Array) -> Model:
     coarse = best.scores.coarse()
     local = jnp.where(coarse, 0, _OVER_LOCAL_ERROR * jnp.sqrt(2 * mean_where(best.variance, real)))
     error = jnp.hypot(jnp.maximum(local, _OVER_LOCAL_ERROR * fitted.instability), fitted.spread)
+    # An inexact model drifts as it is carried from neighbour to neighbour.
+    drift = jnp.where(fitted.decisive, 0, UNDETERMINED * jnp.sqrt(brief.hinge.remote))
     typical = jnp.exp(mean_where(jnp.log(best.variance + TINY), real))
     offsets = jnp.where(real, at.offsets + shift, 0) / unit
     return Model(
-        candidate=Candidate(distances / unit, error / unit, jnp.bool_(True)),
+        candidate=Candidate(distances / unit, jnp.hypot(error / unit, drift), jnp.bool_(True)),
         geometry=Geometry(
             fitted.holds,
             best.shape.axes,
@@ -71,5 +80,6 @@ def modelled(fitted: Fitted, real: jax.Array, count: jax.Array) -> Model:
         freedom=best.freedom,
         item_variances=jnp.where(coarse, jnp.minimum(best.variance, 4 * typical), best.variance),
         agreement=fitted.agreement,
-        bottleneck=jnp.float32(0),
+        bottleneck=brief.hinge.bottleneck(best.shape.axes),
+        drift=drift,
     )

@@ -6,6 +6,7 @@ the noise from the order, and the triples of that smooth order give the link.
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jax_ordinal._jax.loops import repeat, when
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
@@ -14,6 +15,8 @@ from jax_ordinal._methods.calibrated.candidate import Candidate, best_scale
 from jax_ordinal._methods.calibrated.model import Model
 from jax_ordinal._methods.geometry.ranks import Ranks
 from jax_ordinal._methods.link.consensus import consensus, offset
+from jax_ordinal._jax.trees import chosen
+from jax_ordinal._methods.link.link import linked_ranks, regressed
 from jax_ordinal._methods.link.triangles import eased, triangle_bounds
 from jax_ordinal._methods.link.wild import Linked
 from jax_ordinal._observations.order import Order
@@ -28,11 +31,12 @@ def straightened(
     straight = calibration(order, plain.distances)
     blend, geodesic = blended(kept, model, straight)
 
-    def detailed(_: Candidate) -> Candidate:
+    def detailed(blend: Candidate) -> Candidate:
         values, are_observed = _with_detail(order, model.freedom, straight, linked)
         restored = straight._replace(distances=values)
         # The observed values have a sharper link of their own.
-        return _sharpened(kept, when(are_observed, lambda _: calibration(order, values), restored))
+        restored = when(are_observed, lambda _: calibration(order, values), restored)
+        return _if_supported(kept, model, straight, _sharpened(kept, restored), blend)
 
     # An exact link needs these only as a guess for its missing pairs.
     return when(_needs_detail(geodesic, linked), detailed, blend)
@@ -150,3 +154,32 @@ def _sharpened(order: Order, straight: Linked) -> Candidate:
         0.7 * jnp.hypot(straight.diagnosis.far_slack, blur), _guessed(order, distances)
     )
     return Candidate(jnp.where(real, distances, 0), error, jnp.bool_(False))
+
+
+@jax.jit
+def _if_supported(
+    kept: Order, model: Model, straight: Linked, sharp: Candidate, blend: Candidate
+) -> Candidate:
+    """`sharp`, unless it fits the observed order worse than the truth would.
+
+    A model's residuals fall short of the truth's by its degrees of freedom.
+    """
+    seen = real_pairs(kept) & (kept.ranks >= 0)
+
+    def misfit(distances: jax.Array) -> jax.Array:
+        link = regressed(kept, distances, jnp.int32(24), 24)
+        residuals = jnp.abs(linked_ranks(kept, link) - distances)
+        return mean_where(residuals, seen) / mean_where(
+            jnp.abs(distances - mean_where(distances, seen)), seen
+        )
+
+    before, after = lax.map(
+        misfit, jnp.stack([jnp.nan_to_num(straight.distances), sharp.distances])
+    )
+    leverage = 2 * jnp.sum(model.freedom) / jnp.sum(seen.astype(jnp.float32))
+    # The triples cannot see the noise that the model has absorbed, nor how it drifts.
+    absorbed = jnp.hypot(
+        jnp.minimum(model.scatter(), 3 * sharp.error) * jnp.sqrt(leverage), model.drift
+    )
+    sharp = sharp._replace(error=jnp.hypot(sharp.error, absorbed))
+    return chosen(after <= before * (1.02 + leverage / 2), sharp, blend)

@@ -6,6 +6,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from jax_ordinal._jax.vectors import TINY, matmul, mean_where
+from jax_ordinal._methods.geometry.connectivity import Hinge
 from jax_ordinal._methods.geometry.space import Configuration, Lift, lowered, translated
 
 
@@ -44,3 +45,19 @@ def on_nearest_sphere(at: Configuration, real: jax.Array) -> tuple[Configuration
     points = lowered(across, lift.height, at.curvature + added)
     points = jnp.where(real[:, None], points, 0)
     return Configuration(points, at.offsets, at.curvature + added), jnp.sqrt(straying)
+
+
+def mirrored(at: Configuration, hinge: Hinge, axes: jax.Array) -> Configuration:
+    """One block reflected in the plane that best holds the hinge."""
+    home = at.points[lax.argmax(hinge.items, 0, jnp.int32)]
+    points = translated(-home[None], at.points, at.curvature)
+    shared = jnp.where(hinge.items[:, None], points, 0)
+    unused = lax.iota(jnp.int32, len(home)) >= axes
+    gram = matmul(shared.T, shared)
+    normal = jnp.linalg.eigh(gram + jnp.diag(jnp.where(unused, jnp.trace(gram) + 1, 0)))[1][:, 0]
+    flipped = points - 2 * matmul(points, normal)[:, None] * normal
+    return at._replace(
+        points=translated(
+            home[None], jnp.where(hinge.beyond[:, None], flipped, points), at.curvature
+        )
+    )

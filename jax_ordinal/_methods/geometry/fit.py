@@ -183,6 +183,8 @@ def _descended(
         points = translated(bent(at, curvature).points, moves[:, :-1], curvature)
         # A slice would be fused into the passes over all pairs, and stop them from vectorising.
         delays = jnp.sum(jnp.where(lax.iota(jnp.int32, width + 1) == width, moves, 0), axis=1)
+        # A common delay would let the items shrink, which pleases the prior and means nothing.
+        delays = jnp.where(real, delays - mean_where(delays, real), 0)
         moved = Configuration(points, at.offsets + delays, curvature)
         return deepened(moved, depth * bending * bend[1]), extra, prior.penalty(moved)
 

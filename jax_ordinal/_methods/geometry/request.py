@@ -10,8 +10,9 @@ import numpy as np
 
 from jax_ordinal._jax.loops import When
 from jax_ordinal._jax.sizes import item_mask
+from jax_ordinal._methods.geometry.connectivity import Hinge, Queue
 from jax_ordinal._methods.geometry.fit import Shape
-from jax_ordinal._methods.geometry.start import Queue, Start, classical_start, trilaterated_start
+from jax_ordinal._methods.geometry.start import Start, classical_start, trilaterated_start
 from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._metric.kernels import closure
 
@@ -59,22 +60,22 @@ class Request(NamedTuple):
 
 def briefed(
     rough: jax.Array, size: jax.Array, request: Request, exact_link: jax.Array, when: When
-) -> tuple[Brief, Queue]:
-    """The brief, from rough distances with NaN for a missing pair, and how the items connect."""
-    real, seen, missing, sparse, queue = _coverage(rough, size)
+) -> Brief:
+    """The brief, from rough distances with NaN for a missing pair."""
+    real, seen, missing, sparse, hinge = _coverage(rough, size)
     width = request.width()
     rough = when(missing, _with_paths, rough)
     spectral = _spectral(rough, real, width)
-    trilaterated, queue = when(
-        sparse, partial(_trilaterated, rough, seen, width), (spectral, queue)
+    trilaterated, hinge = when(
+        sparse, partial(_trilaterated, rough, seen, width), (spectral, hinge)
     )
-    return Brief(real, request.allowed(), spectral, trilaterated, sparse, exact_link), queue
+    return Brief(real, request.allowed(), spectral, trilaterated, sparse, exact_link, hinge)
 
 
 @jax.jit
 def _coverage(
     rough: jax.Array, size: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array, Queue]:
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array, Hinge]:
     n = len(rough)
     seen = ~jnp.isnan(rough) & ~jnp.eye(n, dtype=bool)
     count, pairs = jnp.sum(seen, dtype=jnp.int32), size * (size - 1)
@@ -83,7 +84,7 @@ def _coverage(
         seen,
         count < pairs,
         count < pairs - pairs // 4,
-        Queue(jnp.zeros(n, jnp.int32), size),
+        Hinge.none(n),
     )
 
 
@@ -100,6 +101,6 @@ def _spectral(rough: jax.Array, real: jax.Array, width: int) -> Start:
 
 
 @partial(jax.jit, static_argnums=2)
-def _trilaterated(rough: jax.Array, seen: jax.Array, width: int, _: object) -> tuple[Start, Queue]:
+def _trilaterated(rough: jax.Array, seen: jax.Array, width: int, _: object) -> tuple[Start, Hinge]:
     queue = Queue.of(seen)
-    return trilaterated_start(rough, seen, queue, width), queue
+    return trilaterated_start(rough, seen, queue, width), Hinge.of(seen, queue)

@@ -32,7 +32,6 @@ class Fitted(NamedTuple):
     spread: jax.Array  # rms, among the averaged models
     instability: jax.Array  # rms, between the best model and its replicate
     agreement: jax.Array
-    log: jax.Array
 
 
 class _Average(NamedTuple):
@@ -56,7 +55,6 @@ class _State(NamedTuple):
     replicate: jax.Array  # its distances, or zeros
     excess: jax.Array  # of its score over the best
     going: jax.Array
-    log: jax.Array
 
 
 @jit_with_wide_vectors
@@ -80,11 +78,14 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
             model = settled(
                 data.training_part(is_replicate),
                 real,
-                trial.model._replace(gradients=jnp.int32(0)),
+                trial.model,
                 rival,
             )
             distances = distances_of(model)
             sound = jnp.isfinite(model.scores.score + jnp.sum(distances)) & ~is_replicate
+            # Axes near the edge of the noise fit more of it than their parameters account for.
+            added = jnp.sum(model.freedom - standing.best.freedom) / (data.count + 1)
+            rival -= jnp.where(standing.holds(), jnp.maximum(added, 0) / 4, 0)
             kept = sound & (model.scores.score < rival)
 
             def examined(_: Spectrum) -> Spectrum:
@@ -103,23 +104,12 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
                 distances / (mean_where(distances, pairs) + TINY), cost, pairs
             )
             replicate = jnp.where(is_replicate, distances, state.replicate)
-            log = state.log.at[step].set(
-                jnp.stack(
-                    [
-                        model.shape.axes,
-                        kept,
-                        model.gradients + state.log[step, 2],
-                        model.scores.score,
-                    ]
-                ).astype(jnp.float32)
-            )
             return _State(
                 after,
                 chosen(sound, average, state.average),
                 replicate,
                 model.scores.progress - standing.best.scores.progress,
                 ~is_replicate,
-                log,
             )
 
         return when(trial.wanted, concluded, state._replace(going=jnp.bool_(False)))
@@ -133,9 +123,8 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
         nothing,
         jnp.float32(0),
         jnp.bool_(True),
-        jnp.zeros((13, 4), jnp.float32),
     )
-    standing, average, replicate, excess, _, log = while_loop(
+    standing, average, replicate, excess, _ = while_loop(
         lambda state: state.going, run_trial, start
     )
 
@@ -154,8 +143,9 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
         jnp.where(decisive, distances, average.distances * unit),
         standing.holds(),
         decisive,
-        jnp.where(decisive, 0, jnp.sqrt(average.variance) * unit),
-        jnp.where(replicated, jnp.nan_to_num(change, nan=1), 0),
+        jnp.sqrt(average.variance)
+        * unit
+        * jnp.where(decisive, jnp.minimum((30 / size) ** 4, 1), 1),
+        jnp.where(replicated, jnp.nan_to_num(change, nan=1) / (1 - leverage), 0),
         jnp.where(replicated, agreement, 1 - (1 - agreement) / (1 - leverage)),
-        log,
     )

@@ -9,7 +9,8 @@ from jax import lax
 
 from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import TINY
-from jax_ordinal._methods.geometry.chart import on_nearest_sphere
+from jax_ordinal._methods.geometry.chart import mirrored, on_nearest_sphere
+from jax_ordinal._methods.geometry.connectivity import Hinge
 from jax_ordinal._methods.geometry.fit import Model, Shape
 from jax_ordinal._methods.geometry.likelihood import Likelihood
 from jax_ordinal._methods.geometry.space import Configuration, at_radii, bent, radii, translated
@@ -27,6 +28,7 @@ class Step(IntEnum):
 
     LEAN = 0  # the dimension that the spectrum shows
     TRILATERATED = auto()  # the same from another start
+    MIRRORED = auto()  # with a block flipped about the few items that it shares with the rest
     UNBENT = auto()  # the same, held flat: with few pairs an item, curvature can trap a fit
     RICH = auto()  # every axis, flat, with offsets; the priors shrink what is not needed
     CURVED = auto()
@@ -48,6 +50,7 @@ class Brief(NamedTuple):
     trilaterated: Start
     sparse: jax.Array  # whether so many pairs are missing that the start matters
     exact_link: jax.Array  # whether straight triples have fixed the distances already
+    hinge: Hinge
 
 
 class Standing(NamedTuple):
@@ -66,7 +69,7 @@ class Standing(NamedTuple):
         """Whether it holds, with so little noise or so many pairs that a fault would have shown."""
         degree = jnp.sum(data.degree()) / jnp.sum(real.astype(jnp.float32))
         return self.holds() & (
-            self.best.scores.noise < 0.25 * lax.rsqrt(data.count + 1) + 5e-6 * degree**2
+            self.best.scores.noise < 0.25 * lax.rsqrt(data.count + 1) + 1e-5 * degree**2
         )
 
 
@@ -155,9 +158,23 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
     lacks_axes |= brief.sparse & unsure & ~brief.exact_link  # few pairs hide what is missing
     complete = data.degree().sum() == size * (size - 1)
     extent = radii(at)
+    # With many items, all pairs and no long tail, the items' own stiffness tells the error.
+    plain = (
+        complete
+        & (size > 40)
+        & (shape.axes > 1)
+        & (jnp.max(extent) < 4)
+        & ~shape.offsets
+        & ~best.scores.coarse()
+    )
     return {
         Step.LEAN: (True, lean, jnp.inf),
         Step.TRILATERATED: (brief.sparse, first_model(data, brief, brief.trilaterated), 0),
+        Step.MIRRORED: (
+            brief.hinge.is_within(shape.axes + 2),
+            afresh(mirrored(at, brief.hinge, shape.axes)),
+            0,
+        ),
         Step.UNBENT: (
             brief.sparse & unsure & may_be_flat & allowed.bends(),
             changed(lean, **flat),
@@ -197,7 +214,7 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
             + jnp.where(best.scores.coarse(), 10 * _MARGIN, 0),
         ),
         Step.REPLICATE: (
-            ~complete | shape.offsets | best.scores.coarse() | (unsure & ~brief.exact_link),
+            ~plain | (unsure & ~brief.exact_link),
             afresh(at_radii(at, extent * (0.6 + 0.4 * extent / (jnp.max(extent) + TINY)))),
             jnp.inf,
         ),

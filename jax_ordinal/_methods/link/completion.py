@@ -44,7 +44,6 @@ def completed(
     unknown = real & jnp.isnan(known)
     filled, variance, beyond = _filled(known, far)
     # A guess that was fitted to near pairs says little of those beyond them, where paths do well.
-    beyond = far | (beyond & (guess > 0.9 * jnp.nanmax(known)))
     share = jnp.where(beyond, 0, variance / (variance + guess_error**2 + TINY))
     filled = jnp.where(unknown, filled + share * (guess - filled), known)
     filled = jnp.where(far, jnp.maximum(filled, jnp.nanmax(known)), filled)
@@ -89,11 +88,19 @@ def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array, jax
 
     # Past the farthest observed pair, only paths reach. They bend a little at each hop.
     hops = jnp.where(jnp.isfinite(paths), paths / jnp.nanmax(known), 0)
-    beyond = hops > 1.1
-    relative = jnp.where(beyond | far, hops**2, room**2 / (mean_where(room**2, checked) + TINY))
-    guess = jnp.where(far | beyond, upper, upper - drop)
+    beyond = far | ((hops > 1.1) & _is_censored(known, hops))
+    variance = jnp.maximum(miss * room**2 / (mean_where(room**2, checked) + TINY), room**2 / 100)
+    variance = jnp.where(hops > 1.1, jnp.maximum(variance, (upper / 3) ** 2), variance)
+    guess = jnp.where(beyond, upper, jnp.minimum(upper - drop, 1.1 * jnp.nanmax(known)))
     guess = jnp.where(jnp.isfinite(guess), guess, jnp.nan)  # padding has no path
-    return guess, miss * relative, beyond
+    return guess, jnp.where(beyond, miss * hops**2, variance), beyond
+
+
+def _is_censored(known: jax.Array, hops: jax.Array) -> jax.Array:
+    """Whether pairs are missing for being far: the near ones are all there, or they end abruptly."""
+    near_missing = mean_where(jnp.isnan(known).astype(jnp.float32), (hops > 0) & (hops < 0.8))
+    at_the_end = mean_where((known > 0.9 * jnp.nanmax(known)).astype(jnp.float32), known > 0)
+    return (near_missing < 0.02) | (at_the_end > 0.14)
 
 
 def with_duplicates_merged(order: Order, distances: jax.Array, tolerance: jax.Array) -> jax.Array:

@@ -42,6 +42,8 @@ def diagnosed(order: Order, fit: Fit) -> tuple[jax.Array, Diagnosis]:
     far_slack = jnp.where(jnp.any(fit.far_detours()), fit.far_slack(), 0)
     # Noise loosens the far pairs' detours as much as any triple. High dimension does so less.
     bias = jnp.maximum(jnp.maximum(slack / 4, far_slack / 2), _unbridged(order, fit, linked))
+    # No bend makes a slack negative.
+    bias = jnp.maximum(bias, 2 * mean_where(jnp.maximum(-fit.slack, 0), fit.triples[0] > 0))
     error = jnp.sqrt(wander**2 + hidden + bias**2) + ROUND_OFF
     # Clean data in three dimensions have nearly this much slack.
     partners = jnp.minimum(2 * pairs / order.size.astype(jnp.float32) + 1, items)
