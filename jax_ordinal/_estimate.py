@@ -244,7 +244,7 @@ class Estimate:
 
 def summary_rows(estimate: Estimate) -> dict[str, str]:
     """The main facts about one valid estimate."""
-    geometry = estimate.geometry
+    geometry, error = estimate.geometry, float(f"{estimate.error:.2g}")
     space = f"{geometry.kind}, dimension {int(geometry.dim)}"
     if geometry.kind in ("spherical", "hyperbolic"):
         space += f", curvature {float(geometry.curvature):.3g}"
@@ -253,7 +253,7 @@ def summary_rows(estimate: Estimate) -> dict[str, str]:
     return {
         "items": f"{int(estimate.size):,}",
         "geometry": space,
-        "error": f"{float(f'{estimate.error:.2g}'):g} rms, of a diameter of {geometry.diameter:.6g}",
+        "error": f"{error:g} rms, of a diameter of {geometry.diameter:.6g}",
         "agreement": f"{estimate.agreement:.1%} of unseen comparisons".replace(
             "nan%", "an unknown share"
         ),

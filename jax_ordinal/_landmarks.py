@@ -38,11 +38,12 @@ class Landmarks:
     _oracle: Oracle = field(repr=False)
     _marks: np.ndarray = field(repr=False)
     _lengths: np.ndarray = field(repr=False)
+    _beyond: float = field(repr=False)
 
     @property
     def error(self) -> float:
         """The estimated rms error of `distances`."""
-        return math.hypot(self.estimate.error, 1 / (_MARKS * math.sqrt(12)))
+        return math.hypot(self.estimate.error, 1 / (_MARKS * math.sqrt(12)), self._beyond)
 
     @property
     def reliable(self) -> bool:
@@ -104,7 +105,29 @@ def fit_landmarks(leq: Leq, n: int, *, landmarks: int | Values = 1000) -> Landma
     order = order_among(oracle, items)
     # Denoising moves the landmarks' own distances, which would be of no use to other pairs.
     estimate = recover(order, denoise=False)
-    return Landmarks(items, estimate, oracle, *_ruler(oracle, items, order, estimate))
+    return Landmarks(
+        items,
+        estimate,
+        oracle,
+        *_ruler(oracle, items, order, estimate),
+        _beyond(estimate, oracle.n),
+    )
+
+
+def _beyond(estimate: Estimate, n: int) -> float:
+    """The rms error from the items that lie farther out than any landmark.
+
+    As many of them are expected as there are items to a landmark. Each is about as far past the
+    outermost landmark as that is past the next.
+    """
+    reach = np.sort(np.asarray(estimate.distances).mean(axis=1))[::-1]
+    top = min(5, len(reach) - 1)
+    if not top or len(reach) == n:
+        return 0.0
+    # The k-th spacing from the top of an exponential tail is 1 / k of its scale.
+    scale = np.mean(-np.diff(reach[: top + 1]) * np.arange(1, top + 1))
+    # An item that is less far out loses only its few longest pairs.
+    return float(scale * min(scale / (1 - reach[0] + scale), 1) * np.sqrt(8 / len(reach)))
 
 
 def _chosen(landmarks: int | Values, n: int) -> np.ndarray:

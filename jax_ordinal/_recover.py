@@ -14,7 +14,7 @@ from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.loops import When, is_concrete, when
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.settings import entry_point
-from jax_ordinal._jax.sizes import arrays_for, assert_shapes, item_mask, pair_mask, trimmed
+from jax_ordinal._jax.sizes import arrays_for, assert_shapes, bucket, item_mask, pair_mask, trimmed
 from jax_ordinal._jax.vectors import TINY, mean_where, pick
 from jax_ordinal._methods.calibrated import calibrated_draft
 from jax_ordinal._methods.draft import Draft
@@ -32,7 +32,13 @@ from jax_ordinal._observations.comparisons.rankings import (
 )
 from jax_ordinal._observations.input import Array, Size, for_the_user, own_precision
 from jax_ordinal._observations.keys import check_options
-from jax_ordinal._observations.order import Observed, Order, complete_keys, padded_order
+from jax_ordinal._observations.order import (
+    Observed,
+    Order,
+    complete_keys,
+    padded_order,
+    resized_order,
+)
 from jax_ordinal._observations.reordering import renumbered
 from jax_ordinal._observations.validity import disconnection_message
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
@@ -164,6 +170,7 @@ def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Esti
             refuse_invalid(padded, x.labels)
         return trimmed(replace(solve_comparisons(padded, options), labels=x.labels), x.n)
     order, n = padded_order(x, options.similarity, options.symmetrize, size)
+    order = without_spare_room(order)
     if options.neighbors and is_concrete(order):
         refuse_invalid(among_neighbors(order.ordinal(), options.neighbors)[0], order.labels)
     drafted = _drafted(order.ordinal(), options, when)
@@ -175,6 +182,17 @@ def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Esti
     estimate = _finish(drafted, options)
     del draft, drafted
     return trimmed(replace(estimate, link_values=values, labels=labels), n)
+
+
+def without_spare_room(order: Order) -> Order:
+    """A concrete order at the shared size of its real items, so that padding changes no bit."""
+    if (
+        not is_concrete(order)
+        or order.status
+        or (room := bucket(int(order.size))) >= len(order.ranks)
+    ):
+        return order
+    return resized_order(order, room)
 
 
 def refuse(order: Order, status: Status) -> None:
@@ -279,10 +297,8 @@ def _judged(distances: jax.Array, drafted: _Drafted) -> Estimate:
     diameter = jnp.max(distances)
     # The paper's metric keeps its own scale.
     unit = jnp.float32(1) if signs is None else jnp.where(diameter > 0, diameter, 1)
-    misfit = (
-        jnp.sqrt(mean_where((draft.linked - distances) ** 2, real & ~jnp.isnan(draft.linked), 1))
-        / unit
-    )
+    gaps, seen = jnp.abs(draft.linked - distances) / unit, real & ~jnp.isnan(draft.linked)
+    misfit = jnp.sqrt(mean_where(gaps**2, seen, 1))
     moved = jnp.sqrt(mean_where((draft.distances - distances) ** 2, real))
     doubt, error, groups = (
         draft.doubt,
@@ -301,7 +317,7 @@ def _judged(distances: jax.Array, drafted: _Drafted) -> Estimate:
         return reported(jnp.where(length == unit, 1, length / unit))
 
     if signs is not None:
-        doubt, error = verdict(signs, draft, error, misfit)
+        doubt, error = verdict(signs, draft, error, mean_where(jnp.sqrt(gaps), seen, 1) ** 2)
         doubt = jnp.where(draft.doubt != 0, draft.doubt, doubt)
         groups = numbered_in_turn(in_place(signs.groups), draft.size)
     doubt = jnp.where(valid, doubt, int(Doubt.NO_RESULT))

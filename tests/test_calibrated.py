@@ -17,10 +17,9 @@ def flat(points, metric="euclidean"):
     return squareform(pdist(points, metric))
 
 
-def recovered(x, room=100, **options):
-    """`recover` on padded input, so that all small sizes share one compilation."""
-    estimate = jo.recover(np.pad(x, (0, room - len(x))), size=len(x), **options)
-    return estimate, np.asarray(estimate.distances)[: len(x), : len(x)]
+def recovered(x, **options):
+    estimate = jo.recover(x, **options)
+    return estimate, np.asarray(estimate.distances)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +71,7 @@ def test_uneven_samples_and_roads(rng):
         assert estimate.reliable
 
 
-@pytest.mark.parametrize("n", [11, 19, 25, 40, 53, 64, 100])
+@pytest.mark.parametrize("n", range(6, 131))
 def test_heavy_ties_come_back_exactly_even_when_round_off_splits_them(n):
     index = np.arange(n)
     grid = flat(np.c_[index // int(n**0.5), index % int(n**0.5)], "cityblock")
@@ -84,10 +83,6 @@ def test_heavy_ties_come_back_exactly_even_when_round_off_splits_them(n):
         (np.minimum(angles, 2 * np.pi - angles), 1 - np.cos(angles)),
     ]:
         assert errors(recovered(observed)[1], truth)[1] < 1e-3
-
-
-def test_a_small_unpadded_order_with_split_ties_gets_a_knot_for_each_rank():
-    assert errors(jo.recover(line(np.linspace(0, 1, 40))).distances, line(range(40)))[1] < 1e-3
 
 
 def test_only_the_order_matters():

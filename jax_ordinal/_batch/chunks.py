@@ -187,8 +187,9 @@ def _solve_on_cpu(orders: Order, options: Options) -> Estimate:
         order = jax.tree.map(lambda x: np.asarray(x)[member, ...], orders)
         return solve(jax.device_put(order), options)
 
-    if member_count(orders) == 1:
-        return jax.tree.map(lambda x: np.asarray(x)[None], solved_alone(0))
+    # A fit of the geometry dwarfs the dispatch, and so it can share `recover`'s programs and bits.
+    if member_count(orders) == 1 or (options.method == "calibrated" and options.geometry):
+        return jax.tree.map(lambda *x: np.stack(x), *map(solved_alone, range(member_count(orders))))
     estimates, unfinished = jax.tree.map(np.array, _solve_clean_in_turn(orders, options))
     for member in np.flatnonzero(unfinished).tolist():
         for whole, part in zip(

@@ -155,7 +155,7 @@ def _ordinated(order: Order, n: int, guide: jax.Array | None, dim: int, kind: st
 
 def starts_from(rough: jax.Array, size: jax.Array, dim: int) -> Brief:
     """The geometry's own starts, with room for `dim` axes."""
-    brief, _ = briefed(rough, size, Request(dim=dim), np.False_, when)  # type: ignore[arg-type]
+    brief = briefed(rough, size, Request(dim=dim), np.False_, when)  # type: ignore[arg-type]
     return brief
 
 

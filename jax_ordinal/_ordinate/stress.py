@@ -131,7 +131,7 @@ def descended(
             return value * count / 2, undo(pull_back(here, arcs, pull * count / 2))[0]
 
         least = _LEAST_GAIN * (last + _NEGLIGIBLE_STRESS**2)
-        vector, _ = minimised(loss, at.points.size + 1, _STEPS_A_ROUND, least * count / 2)
+        vector = minimised(loss, at.points.size + 1, _STEPS_A_ROUND, least * count / 2)
         at = moved(vector)
         lengths = arcs_of(at, kind).length
         value = _squared_stress(lengths, residuals(lengths), seen)[0]

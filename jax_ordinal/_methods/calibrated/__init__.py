@@ -1,7 +1,7 @@
 """The default method: the link from straight triples, the geometry, or a blend of the two.
 
 A geometry that holds beyond doubt gives the distances. Otherwise an exact link does, once any wild
-pairs are set aside. Otherwise the order is noisy: the geometry smooths it, and triples calibrate it.
+pairs are set aside. Otherwise the geometry smooths the order, and triples calibrate the result.
 """
 
 from dataclasses import replace
@@ -63,7 +63,7 @@ def _without_top_tie(order: Order) -> Order:
 
 @jax.jit
 def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, jax.Array]:
-    """Whether the model settles the matter, and if not, whether wild pairs may have spoiled the link.
+    """Whether the model settles the matter, and if not, whether the link may have wild pairs.
 
     From three dimensions up, a curve or a surface can have the order of its chords.
     """
@@ -81,7 +81,8 @@ def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, j
 
 
 def _tamed(kept: Order, smooth: Candidate, plain: Linked) -> Linked:
-    return without_wild_pairs(kept, *_outliers(kept, smooth), plain)
+    suspected, condemned = _outliers(kept, smooth)
+    return without_wild_pairs(kept, suspected, condemned, plain)
 
 
 @jax.jit

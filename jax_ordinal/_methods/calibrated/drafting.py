@@ -75,12 +75,12 @@ def drafted(
 
 
 def beside(
-    model: Model, distances: jax.Array, real: jax.Array, is_model: jax.Array, is_exact: jax.Array
+    model: Model, distances: jax.Array, real: jax.Array, is_model: jax.Array, may_match: jax.Array
 ) -> Geometry:
-    """The model's geometry at the scale of the final distances. It holds only if they are its own."""
+    """The geometry at the scale of the final distances. It holds only if they are its own."""
     geometry, (own, error, _) = model.geometry, model.candidate
     scale = best_scale(own, distances, real)
-    matches = is_exact & (
+    matches = may_match & (
         mean_where((own * scale - distances) ** 2, real) < (2 * error + 1e-3) ** 2
     )
     lengths = {name: getattr(geometry, name) * scale for name in ("points", "offsets", "diameter")}

@@ -10,12 +10,12 @@ from jax import lax
 
 from jax_ordinal._jax.loops import repeat, when
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
+from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import TINY, mean_where, pick
 from jax_ordinal._methods.calibrated.candidate import Candidate, best_scale
 from jax_ordinal._methods.calibrated.model import Model
-from jax_ordinal._methods.geometry.ranks import Ranks
+from jax_ordinal._methods.geometry.ranks import Ranks, Tuning
 from jax_ordinal._methods.link.consensus import consensus, offset
-from jax_ordinal._jax.trees import chosen
 from jax_ordinal._methods.link.link import linked_ranks, regressed
 from jax_ordinal._methods.link.triangles import eased, triangle_bounds
 from jax_ordinal._methods.link.wild import Linked
@@ -114,7 +114,7 @@ def _residuals(order: Order, freedom: jax.Array, smooth: jax.Array) -> tuple[jax
     """How far each observed rank lies from its smooth distance, and that gap's variance."""
     data, unit = Ranks.of(order), mean_where(smooth, real_pairs(order)) + TINY
 
-    def retuned(_: jax.Array, last: object) -> object:
+    def retuned(_: jax.Array, last: Tuning) -> Tuning:
         return data.retune(smooth / unit, freedom, jnp.zeros_like(freedom), last)[0]
 
     tuning = repeat(3, retuned, data.untuned())

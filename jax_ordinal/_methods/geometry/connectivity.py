@@ -76,5 +76,5 @@ class Hinge(NamedTuple):
         return (self.across > 0) & (jnp.sum(self.items, dtype=jnp.int32) <= count)
 
     def bottleneck(self, dim: jax.Array) -> jax.Array:
-        """The share of the pairs that can change freely, as a block turns or flips about the hinge."""
+        """The share of the pairs that change as a block turns or flips about the hinge."""
         return jnp.where(self.is_within(dim), self.across, 0)

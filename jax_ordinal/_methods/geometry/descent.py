@@ -22,7 +22,7 @@ class _Search(NamedTuple):
     step: jax.Array
     memory: optax.ScaleByLBFGSState
     gain: jax.Array  # what the last few steps were expected to gain
-    count: jax.Array
+    turns: jax.Array
 
 
 def minimised(
@@ -30,8 +30,8 @@ def minimised(
     size: int,
     steps: int | jax.Array,
     tolerance: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
-    """The least point found, and the number of gradients that it took.
+) -> jax.Array:
+    """The least point found.
 
     A step that fails is shortened. optax's line searches would compile the loss several times.
 
@@ -51,11 +51,11 @@ def minimised(
         # A pair of negative curvature would turn the direction uphill.
         memory = memory._replace(weights_memory=jnp.maximum(memory.weights_memory, 0))
         direction = direction.astype(place.dtype)
-        usable = (last.count > 0) & (jnp.sum(direction * gradient) > 0)
+        usable = (last.turns > 0) & (jnp.sum(direction * gradient) > 0)
         direction = jnp.where(usable, direction, gradient / 2)
-        gain = jnp.maximum(jnp.sum(direction * gradient) / 2, last.gain / 4 * (last.count > 0))
-        taken = _Search(place, value, -direction, memory, gain, last.count + 1)
-        shortened = last._replace(step=last.step / 4, gain=last.gain / 2, count=last.count + 1)
+        gain = jnp.maximum(jnp.sum(direction * gradient) / 2, last.gain / 4 * (last.turns > 0))
+        taken = _Search(place, value, -direction, memory, gain, last.turns + 1)
+        shortened = last._replace(step=last.step / 4, gain=last.gain / 2, turns=last.turns + 1)
         better = (
             value <= last.value + _ROUND_OFF * jnp.abs(last.value) + tolerance
         ) & jnp.isfinite(gain)
@@ -63,5 +63,5 @@ def minimised(
 
     origin, most = jnp.zeros(size, jnp.float32), jnp.float32(1 / TINY)
     start = _Search(origin, most, origin, _LBFGS.init(origin), most, jnp.int32(0))
-    end = while_loop(lambda search: (search.count < steps) & (search.gain > tolerance), step, start)
-    return end.place, end.count
+    end = while_loop(lambda search: (search.turns < steps) & (search.gain > tolerance), step, start)
+    return end.place

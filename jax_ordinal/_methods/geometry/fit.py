@@ -64,7 +64,6 @@ class Model(NamedTuple):
     offset_precision: jax.Array
     edge: jax.Array  # the inverse of the variance that noise alone could give an axis
     strengths: jax.Array  # each axis's variance over that
-    gradients: jax.Array
 
     @classmethod
     def unfitted(cls, data: Likelihood, at: Configuration, shape: Shape) -> "Model":
@@ -72,17 +71,7 @@ class Model(NamedTuple):
         each_item, each_axis = jnp.zeros_like(at.offsets), jnp.zeros_like(at.points[0])
         scores = Scores(bad, bad, bad)
         return cls(
-            at,
-            shape,
-            data.untuned(),
-            scores,
-            zero,
-            each_item,
-            each_item,
-            zero,
-            bad,
-            each_axis,
-            jnp.int32(0),
+            at, shape, data.untuned(), scores, zero, each_item, each_item, zero, bad, each_axis
         )
 
 
@@ -97,10 +86,8 @@ def settled(data: Likelihood, real: jax.Array, model: Model, rival: jax.Array) -
         going = ~(slow & (rounds >= 2)) & (rounds < _MOST_ROUNDS)
 
         def advanced(model: Model) -> Model:
-            at, count = _descended(data, real, model, weighing, prior, stiffness)
-            return _on_fewer_axes(
-                data, real, model._replace(at=at, gradients=model.gradients + count), weighing
-            )
+            at = _descended(data, real, model, weighing, prior, stiffness)
+            return _on_fewer_axes(data, real, model._replace(at=at), weighing)
 
         moved = when(going, advanced, model)
         # A step onto a sphere changes the link, so the score needs another round to recover.
@@ -162,7 +149,7 @@ def _descended(
     weighing: Weighing,
     prior: Prior,
     stiffness: Stiffness,
-) -> tuple[Configuration, jax.Array]:
+) -> Configuration:
     """Move the items, the offsets, the curvature and the likelihood's extras together."""
     at, shape = model.at, model.shape
     n, width = at.points.shape
@@ -197,8 +184,8 @@ def _descended(
 
     tolerance = 0.003 * jnp.sum(real.astype(jnp.float32)) / jnp.float32(data.patience) ** 4
     steps = _STEPS_A_ROUND * data.patience
-    vector, count = minimised(loss, n * (width + 1) + data.extras + 2, steps, tolerance)
-    return unpacked(vector)[0], count
+    vector = minimised(loss, n * (width + 1) + data.extras + 2, steps, tolerance)
+    return unpacked(vector)[0]
 
 
 def _on_fewer_axes(data: Likelihood, real: jax.Array, model: Model, weighing: Weighing) -> Model:

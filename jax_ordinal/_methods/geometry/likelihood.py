@@ -1,4 +1,4 @@
-"""What the fit asks of its data. An order and a list of comparisons each answer in their own way."""
+"""What the fit asks of its data. An order and comparisons each answer in their own way."""
 
 from typing import Any, NamedTuple, Protocol, Self
 

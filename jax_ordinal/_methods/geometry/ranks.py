@@ -72,7 +72,7 @@ class Ranks(NamedTuple):
     shares: jax.Array  # (n, n); NaN where not observed
     tie_widths: jax.Array  # (n, n): the share of the pairs that tie with each
     sample: jax.Array  # pairs, as in `Order.pairs`; then zeros
-    count: jax.Array
+    count: jax.Array  # type: ignore[assignment]
 
     @classmethod
     def of(cls, order: Order) -> "Ranks":

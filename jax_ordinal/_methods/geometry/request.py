@@ -36,7 +36,8 @@ class Request(NamedTuple):
         """Refuse values that mean nothing."""
         if not (self.kind is None or (isinstance(self.kind, str) and self.kind in _CURVATURES)):
             raise ValueError(
-                f'geometry must be "auto", "flat", "spherical", "hyperbolic" or None, not {self.kind!r}.'
+                'geometry must be "auto", "flat", "spherical", "hyperbolic" or None, '
+                f"not {self.kind!r}."
             )
         if self.dim is None:
             return

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._jax.loops import repeat
+from jax_ordinal._jax.tiles import TileState
 from jax_ordinal._jax.vectors import TINY, matmul
 
 # An arc has no slope at coincident or antipodal points. Within round-off of them it gets this one.
@@ -110,7 +111,7 @@ def squared_chords(rows: Configuration, columns: Configuration) -> jax.Array:
     nothing = jnp.zeros((one.shape[2], other.shape[2]), one.dtype)
 
     # XLA vectorises a pass only if the loop carries its operands.
-    def add_pass(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def add_pass(k: jax.Array, state: TileState) -> TileState:
         return state[0] + _squared_differences(*state[1:]), one[k + 1], other[k + 1]
 
     squares = repeat(passes, add_pass, (nothing, one[0], other[0]))[0]
@@ -124,7 +125,7 @@ def _squared_differences(rows: jax.Array, columns: jax.Array) -> jax.Array:
 
 
 def pull_back(at: Configuration, arcs: Arcs, pull: jax.Array) -> Configuration:
-    """A loss's gradient in the configuration, from its symmetric gradient in each pair's distance."""
+    """A loss's gradient in the configuration, from its gradient in each pair's distance."""
     lift, undo_lift = jax.vjp(Lift.of, at.points, at.curvature)
     on_squares = pull / jnp.maximum(arcs.sine(), _LEAST_SINE)
     sums = matmul(on_squares, jnp.column_stack([lift.across, lift.factor, lift.height]))

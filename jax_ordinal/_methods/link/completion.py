@@ -97,7 +97,7 @@ def _filled(known: jax.Array, far: jax.Array) -> tuple[jax.Array, jax.Array, jax
 
 
 def _is_censored(known: jax.Array, hops: jax.Array) -> jax.Array:
-    """Whether pairs are missing for being far: the near ones are all there, or they end abruptly."""
+    """Whether pairs are missing for being far: the near ones are all there, or end abruptly."""
     near_missing = mean_where(jnp.isnan(known).astype(jnp.float32), (hops > 0) & (hops < 0.8))
     at_the_end = mean_where((known > 0.9 * jnp.nanmax(known)).astype(jnp.float32), known > 0)
     return (near_missing < 0.02) | (at_the_end > 0.14)

@@ -115,8 +115,8 @@ def _fitted(
 ) -> Model:
     data = likelihood(x, compared)
     rough = jnp.where(pair_mask(x.n, x.size) | jnp.eye(x.n, dtype=bool), rough, jnp.nan)
-    brief, _ = briefed(rough, x.size, request, jnp.bool_(False), when)
-    return modelled(searched(data, brief), brief.real, data.count)
+    brief = briefed(rough, x.size, request, jnp.bool_(False), when)
+    return modelled(searched(data, brief), brief, data.count)
 
 
 @jax.jit

@@ -1,0 +1,179 @@
+"""The error, the intervals and the verdict, against the truth."""
+
+from functools import cache
+
+import catalogue
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from reference import errors
+from scipy.spatial.distance import squareform
+from scipy.stats import kendalltau
+
+import jax_ordinal as jo
+
+pytestmark = pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
+
+N = 200
+
+
+@cache
+def figures():
+    """For each case: its true error, its stated one, its verdict and its intervals' coverage."""
+    rows = []
+    for space, faults in catalogue.KINDS:
+        for n in 20, 60, N:
+            truth, observed = catalogue.case(space, n, *faults)
+            estimate = jo.recover(observed)
+            rms, coverage = catalogue.judged(estimate, truth)
+            rows.append((rms, float(estimate.error), bool(estimate.reliable), coverage))
+    return pd.DataFrame(rows, columns=["rms", "error", "reliable", "coverage"])
+
+
+def test_the_catalogue():
+    table = figures()
+    trusted = table[table.reliable]
+    ratio = trusted.rms / trusted.error
+    assert ratio.max() < 10
+    assert (ratio > 3).mean() <= 0.025
+    assert ratio.between(0.5, 2).mean() >= 0.85
+    assert table.reliable[table.rms < 0.03].mean() >= 0.9
+    assert 0.85 <= trusted.coverage.mean() <= 0.97
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        ("square", N, "band"),
+        ("square", N, "two studies"),
+        ("square", N, "7 levels"),
+        ("log-normal", N),
+        ("line", 30, "noise 2%"),
+        ("torus", N, "band"),
+        ("torus", N, "two studies"),
+    ],
+    ids=str,
+)
+def test_a_result_is_not_confidently_wrong(kind):
+    truth, observed = catalogue.case(*kind)
+    estimate = jo.recover(observed)
+    assert errors(estimate.distances, truth)[0] < 3 * estimate.error
+
+
+def test_landmarks_of_a_long_tail_are_not_confidently_wrong(rng):
+    points = rng.standard_t(3, (20_000, 2))
+
+    def apart(a, b):
+        return np.linalg.norm(points[a] - points[b], axis=-1)
+
+    ruler = jo.fit_landmarks(lambda w, x, y, z: apart(w, x) <= apart(y, z), 20_000, landmarks=N)
+    a, b = rng.integers(20_000, size=(2, 100_000))
+    found, true = np.asarray(ruler.distances(a, b), float), apart(a, b)
+    true *= (found @ found) / (found @ true)
+    assert np.sqrt(np.mean((found - true) ** 2)) < 3 * ruler.error
+
+
+def test_intervals_are_wider_for_an_item_with_few_pairs():
+    truth, observed = catalogue.case("square", N, "noise 5%")
+    observed[0, 12:] = observed[12:, 0] = np.nan
+    estimate = jo.recover(observed)
+    lower, upper = map(np.asarray, estimate.interval(0.9))
+    assert (upper - lower)[0].mean() > 2 * (upper - lower)[1:].mean()
+    assert 0.85 <= catalogue.judged(estimate, truth)[1] <= 0.97
+    assert (np.asarray(estimate.interval(0.5)[1]) <= upper).all()
+    assert not np.diag(upper).any()
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        estimate.interval(90)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        ("square", N, "noise 20%"),
+        ("torus", N, "noise 5%"),
+        ("10-cube", 60, "noise 5%"),
+        ("sphere", N, "wild"),
+    ],
+    ids=str,
+)
+def test_agreement_is_that_on_hidden_pairs(rng, kind):
+    observed = squareform(catalogue.case(*kind)[1])
+    hidden = rng.random(len(observed)) < 0.2
+    found = squareform(
+        np.asarray(jo.recover(np.where(hidden, np.nan, observed)).distances), checks=False
+    )
+    expected = (1 + kendalltau(found[hidden], observed[hidden]).statistic) / 2
+    assert jo.recover(observed).agreement == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "kind", [("10-cube", 60, "noise 20%"), ("tree", 60, "20 levels", "30% missing")], ids=str
+)
+def test_reordering_padding_and_batching_change_nothing(rng, kind):
+    observed, order = catalogue.case(*kind)[1], rng.permutation(60)
+    solo, shuffled = jo.recover(observed), jo.recover(observed[np.ix_(order, order)])
+    padded = jo.recover(np.pad(observed, (0, 40)), size=60)
+    member = jo.recover_batch(np.stack([observed**3, observed]))[1]
+    assert_array_equal(shuffled.distances, np.asarray(solo.distances)[np.ix_(order, order)])
+    assert_array_equal(np.asarray(padded.distances)[:60, :60], solo.distances)
+    assert_array_equal(member.distances, solo.distances)
+    assert solo.doubt == shuffled.doubt == padded.doubt == member.doubt
+
+
+@pytest.mark.parametrize("n", [20, 60, N])
+def test_white_noise_is_never_reliable(rng, n):
+    for dim in 100, 300, 900:
+        assert not jo.recover(catalogue.flat(rng.normal(size=(n, dim)))).reliable
+
+
+def neighbours_with_zeros():
+    truth = catalogue.case("square", 60)[0]
+    near = truth <= np.sort(truth)[:, 6:7]
+    return np.where(near | near.T, truth, 0)
+
+
+@pytest.mark.parametrize(
+    ("observed", "doubt", "words"),
+    [
+        (neighbours_with_zeros(), jo.Doubt.ABSENT_ZEROS, "NaN"),
+        (catalogue.case("white noise", N)[1], jo.Doubt.MANY_DIMENSIONS, "dimensions"),
+        (catalogue.case("3-cube", N, "two studies")[1], jo.Doubt.WEAK_LINK, "blocks"),
+        (catalogue.case("square", 60, "noise 20%", "noise 20%")[1], jo.Doubt.IMPRECISE, "noisy"),
+        (catalogue.case("square", 5)[1], jo.Doubt.TOO_FEW, "few items"),
+    ],
+    ids=lambda x: getattr(x, "name", ""),
+)
+def test_the_reason_names_the_cause(observed, doubt, words):
+    estimate = jo.recover(observed)
+    assert estimate.doubt == doubt
+    assert words in estimate.reason
+    assert estimate.error > 0.05
+
+
+def test_a_junk_item_is_named_and_spoils_no_other():
+    truth, observed = catalogue.case("square", N, "junk item")
+    labels = [f"site {item}" for item in range(N)]
+    estimate = jo.recover(pd.DataFrame(observed, labels, labels))
+    assert estimate.doubt == jo.Doubt.JUNK_ITEM
+    assert "'site 0'" in estimate.reason
+    assert errors(np.asarray(estimate.distances)[1:, 1:], truth[1:, 1:])[0] < 1e-4
+
+
+def test_groups_are_the_clusters():
+    truth = catalogue.case("far clusters", N)[0]
+    assert_array_equal(jo.recover(truth).groups, truth[0] > 0.5)
+    assert not np.any(jo.recover(catalogue.case("near clusters", N)[0]).groups)
+
+
+def test_the_summary():
+    text = str(jo.recover(catalogue.case("sphere", N)[0]))
+    assert [line.split()[0] for line in text.splitlines()] == [
+        "items",
+        "geometry",
+        "error",
+        "agreement",
+        "verdict",
+    ]
+    assert "spherical, dimension 2" in text
+    assert text.endswith(" reliable")
