@@ -173,7 +173,11 @@ def _descended(
         # A common delay would let the items shrink, which pleases the prior and means nothing.
         delays = jnp.where(real, delays - mean_where(delays, real), 0)
         moved = Configuration(points, at.offsets + delays, curvature)
-        return deepened(moved, depth * bending * bend[1]), extra, prior.penalty(moved)
+        unbent = Configuration(
+            translated(at.points, moves[:, :-1], at.curvature), moved.offsets, at.curvature
+        )
+        penalty = prior.penalty(moved if data.shrinks_curvature else unbent)
+        return deepened(moved, depth * bending * bend[1]), extra, penalty
 
     def loss(vector: jax.Array) -> tuple[jax.Array, jax.Array]:
         (moved, extra, penalty), repacked = jax.vjp(unpacked, vector)

@@ -40,6 +40,10 @@ class Likelihood(Protocol):
         """A factor on the steps of a round. Local data let the whole bend, which shows slowly."""
 
     @property
+    def shrinks_curvature(self) -> bool:
+        """Whether the prior on the axes also pulls a hyperbolic space towards flat."""
+
+    @property
     def extras(self) -> int:
         """How many nuisance parameters move together with the items."""
 

@@ -26,6 +26,8 @@ BLOCK = 2**12
 # Laplace's approximation charges each degree of freedom half the logarithm of the sharpness.
 _OCCAM = 0.5
 _SHARPEST = 1e6
+# The loss's weight beside the priors. At 1, they draw the rim of a hyperbolic disc inwards.
+_OVER_PRIOR = 1.4
 
 
 class Tuning(NamedTuple):
@@ -89,6 +91,11 @@ class Logistic(NamedTuple):
     def count(self) -> jax.Array:  # type: ignore[override]
         """Only comparisons near the edge inform the fit, and they may be a few for each item."""
         return jnp.minimum(self.total, 30 * jnp.sum(self.partners > 0, dtype=jnp.float32))
+
+    @property
+    def shrinks_curvature(self) -> bool:
+        """Comparisons hold the curvature too loosely to resist that pull."""
+        return False
 
     @property
     def extras(self) -> int:
@@ -191,11 +198,9 @@ class Logistic(NamedTuple):
         # Growing would do as well as sharpening, so a spring holds the scale.
         growth = jnp.sum(jnp.sum(weighing.information * distances, axis=1)) / moment - 1
         tension = stiffness * growth / 8
-        return (
-            value + charge * sharper + tension * growth / 2,
-            _mirrored(pull, len(distances)) + 2 * tension / moment * weighing.information,
-            unit * (charge - rise)[None],
-        )
+        pull = _mirrored(pull, len(distances)) + 2 * tension / moment * weighing.information
+        value += charge * sharper + tension * growth / 2
+        return _OVER_PRIOR * value, _OVER_PRIOR * pull, _OVER_PRIOR * unit * (charge - rise)[None]
 
     def unexplained(self, tuning: Tuning, distances: jax.Array) -> jax.Array:
         def add(sums: tuple[jax.Array, jax.Array], block: Block) -> tuple[jax.Array, jax.Array]:

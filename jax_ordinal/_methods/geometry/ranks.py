@@ -98,6 +98,10 @@ class Ranks(NamedTuple):
         return 1
 
     @property
+    def shrinks_curvature(self) -> bool:
+        return True
+
+    @property
     def extras(self) -> int:
         return _WARPS
 

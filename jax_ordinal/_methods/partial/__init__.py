@@ -24,7 +24,7 @@ from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.search import searched
 from jax_ordinal._methods.link.link import linked_ranks, regressed
 from jax_ordinal._methods.partial.equating import equated, normal_scores, shares
-from jax_ordinal._methods.partial.paths import along_neighbors, rough_paths
+from jax_ordinal._methods.partial.paths import along_neighbors, rough_paths, without_short_cuts
 from jax_ordinal._methods.partial.sampling import likelihood
 from jax_ordinal._observations.comparisons.joining import listings, pair_totals, validity
 from jax_ordinal._observations.comparisons.lists import among_neighbors
@@ -37,6 +37,7 @@ _KNOTS = 64
 
 def partial_draft(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     """The distances, and the total order that stands for the comparisons in the verdict."""
+    x = without_short_cuts(x) if x.local else x
     compared, rough, same_pairs = _survey(x)
     if x.local or any(lists.are_answers for lists in x.rankings):
         model = _fitted(x, compared, rough_paths(x) if x.local else rough, request, when)

@@ -49,7 +49,7 @@ def _packed(x: Comparisons, compared: jax.Array, blocks: int) -> Logistic:
         jnp.sum(every.weights),
         jnp.sum(compared, axis=1, dtype=jnp.float32),
         jnp.bool_(False),
-        jnp.int32(6 if x.local else 1),
+        jnp.int32(6 if x.local else 2),
     )
 
 

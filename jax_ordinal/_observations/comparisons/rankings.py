@@ -70,6 +70,17 @@ class Rankings:
         """Each pair's index in the upper triangle of a flattened (n, n) matrix."""
         return jnp.minimum(self.one, self.other) * n + jnp.maximum(self.one, self.other)
 
+    def without(self, dropped: jax.Array) -> "Rankings":
+        """The lists without some of their entries."""
+        kept = (self.ahead >= 0) & ~dropped
+        lists, length = lax.iota(jnp.int32, len(kept))[:, None], kept.shape[1]
+        places = jnp.where(kept, jnp.cumsum(kept, axis=1, dtype=jnp.int32) - 1, length)
+        one, other, keys = (
+            jnp.full_like(x, MISSING).at[lists, places].set(x, mode="drop")
+            for x in (self.one, self.other, self.ahead)
+        )
+        return replace(self.of_sorted(one, other, keys, keys >= 0), counts=self.counts)
+
     def numbered(self, numbers: jax.Array) -> "Rankings":
         """The same lists, with a new number for each item."""
         return replace(self, one=numbers[self.one], other=numbers[self.other])
