@@ -36,7 +36,7 @@ def straightened(
         restored = straight._replace(distances=values)
         # The observed values have a sharper link of their own.
         restored = when(are_observed, lambda _: calibration(order, values), restored)
-        return _if_supported(kept, model, straight, _sharpened(kept, restored), blend)
+        return _if_supported(kept, model, straight, sharpened(kept, restored), blend)
 
     # An exact link needs these only as a guess for its missing pairs.
     return when(_needs_detail(geodesic, linked), detailed, blend)
@@ -143,7 +143,7 @@ def _blur(straight: Linked) -> jax.Array:
 
 
 @jit_with_wide_vectors
-def _sharpened(order: Order, straight: Linked) -> Candidate:
+def sharpened(order: Order, straight: Linked) -> Candidate:
     """Move each distance to where the straight triples through it agree."""
     real, blur = real_pairs(order), _blur(straight)
     distances = jnp.where(real, straight.distances, jnp.nan)
