@@ -24,6 +24,16 @@ d <- as.dist(x)
 seconds <- system.time(fit <- monoMDS(d, y = start, k = k, maxit = 500))[["elapsed"]]
 writeBin(c(seconds, t(fit$points)), given[1])
 """
+_META_MDS = """
+suppressMessages(library(vegan))
+given <- commandArgs(TRUE)
+n <- as.integer(given[2])
+k <- as.integer(given[3])
+d <- as.dist(matrix(readBin(given[1], "double", n * n), n))
+set.seed(1)
+seconds <- system.time(fit <- suppressWarnings(metaMDS(d, k = k, trace = 0)))[["elapsed"]]
+writeBin(c(seconds, fit$stress), given[1])
+"""
 
 
 def plain_ranks(observed):
@@ -47,13 +57,22 @@ def _vegan_mds(observed, dim):
     It gets ranks, so that its start does not depend on the distortion. The start is not timed.
     """
     ranks = squareform(rankdata(squareform(observed, checks=False), nan_policy="omit"))
+    result = _in_r(_MONO_MDS, ranks, dim)
+    return float(result[0]), squareform(pdist(result[1:].reshape(-1, dim)))
+
+
+def meta_mds(observed, dim):
+    """The seconds and the stress of vegan's `metaMDS`, with its 20 random starts."""
+    return _in_r(_META_MDS, observed, dim).tolist()
+
+
+def _in_r(program, matrix, dim):
     with tempfile.TemporaryDirectory() as folder:
         script, numbers = Path(folder, "fit.R"), Path(folder, "numbers")
-        script.write_text(_MONO_MDS)
-        ranks.tofile(numbers)
-        subprocess.run(["Rscript", script, numbers, str(len(observed)), str(dim)], check=True)
-        result = np.fromfile(numbers)
-    return float(result[0]), squareform(pdist(result[1:].reshape(-1, dim)))
+        script.write_text(program)
+        matrix.tofile(numbers)
+        subprocess.run(["Rscript", script, numbers, str(len(matrix)), str(dim)], check=True)
+        return np.fromfile(numbers)
 
 
 @cache

@@ -76,6 +76,17 @@ def test_a_clean_sample_is_drawn_as_it_is(kind, rng):
     assert result.curvature == pytest.approx(sign * truth.max() ** 2, rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noisy_hyperbolic_map_stays_off_the_rim(seed):
+    rng = np.random.default_rng(seed)
+    observed = pdist(rng.random((N, 2))) * rng.lognormal(0, 0.3, N * (N - 1) // 2)
+    result, flat = jo.ordinate(observed, geometry="hyperbolic"), jo.ordinate(observed)
+    assert result.stress == pytest.approx(
+        stress(squareform(observed), result.distances()), abs=1e-4
+    )
+    assert result.curvature > -100 and result.stress > flat.stress / 2
+
+
 def test_every_form_of_one_order_gives_one_map(rng):
     expected, names = jo.ordinate(OBSERVED).coordinates, [f"s{item}" for item in range(N)]
     for result in (

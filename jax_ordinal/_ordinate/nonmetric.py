@@ -100,7 +100,8 @@ def ordinate(
     """Non-metric multidimensional scaling: the map with the least stress, from many starts.
 
     The stress is sqrt(sum (d - f)^2 / sum d^2) over the observed pairs, where d is the distance on
-    the map and f its monotone regression on the order. Tied pairs may fall in any order.
+    the map and f its monotone regression on the order. Tied pairs may fall in any order. A
+    hyperbolic map reports that too, but minimises stress-2, which divides by the variance of d.
 
     Args:
         x: What `recover` takes, or an `Estimate`, whose distances give the order and the units.

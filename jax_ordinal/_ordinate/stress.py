@@ -13,6 +13,7 @@ from jax_ordinal._methods.geometry.descent import minimised
 from jax_ordinal._methods.geometry.space import (
     Arcs,
     Configuration,
+    Lift,
     bent,
     pull_back,
     squared_chords,
@@ -27,8 +28,9 @@ _LEVELS = 2048
 _STEPS_A_ROUND = 60
 # The descent ends when it gains less than this share of the squared stress, or of the next one's.
 _LEAST_GAIN, _NEGLIGIBLE_STRESS = 2e-5, 1e-3
-# At an rms distance of 1. Past the first, float32 cannot tell a point from the rim of the disc.
-_CURVATURES = {"hyperbolic": (-60.0, -1e-4), "spherical": (1e-4, 1e3)}
+_CURVATURES = {"hyperbolic": (-jnp.inf, -1e-4), "spherical": (1e-4, jnp.inf)}
+# The conformal factor 8 radii of curvature from the centre. Farther out, float32 loses the items.
+_NEAR_THE_RIM = 750.0
 
 # From the matrix of distances, how far each is from where the order wants it.
 Residuals = Callable[[jax.Array], jax.Array]
@@ -92,9 +94,11 @@ def kruskal_stress(order: Order, lengths: jax.Array) -> jax.Array:
 
 
 def _squared_stress(
-    lengths: jax.Array, residuals: jax.Array, seen: jax.Array
+    lengths: jax.Array, residuals: jax.Array, seen: jax.Array, centred: bool = False
 ) -> tuple[jax.Array, jax.Array]:
-    """Also its gradient in each pair's length."""
+    """Stress-1, or if `centred` stress-2, squared; and its gradient in each pair's length."""
+    if centred:
+        lengths -= mean_where(lengths, seen)
     lengths, residuals = (jnp.where(seen, x, 0) for x in (lengths, residuals))
     misfit, total = (jnp.sum(jnp.sum(x**2, axis=1)) for x in (residuals, lengths))
     value = misfit / (total + TINY)
@@ -111,30 +115,38 @@ def descended(
     reach = jnp.where(degree > 0, jnp.sqrt(at.points.shape[1] / jnp.maximum(degree, 1)), 0)
     bending = lax.rsqrt(1e-4 * count + 1)
 
+    # At the rim of the disc all distances are nearly equal, which stress-1 would take for a fit.
+    centred = kind == "hyperbolic"
+    # The variance of the distances is about a fifth of their mean square.
+    weight = count / (10 if centred else 2)
+
     def round_(state: tuple[Configuration, jax.Array, jax.Array, jax.Array]) -> tuple:
         at, last, done, _ = state
 
-        def moved(vector: jax.Array) -> Configuration:
+        def moved(vector: jax.Array) -> tuple[Configuration, jax.Array]:
+            """Also a penalty for the items that come too near the rim."""
             steps = vector[1:].reshape(at.points.shape) * reach
             if kind == "flat":
-                return at._replace(points=at.points + steps)
+                return at._replace(points=at.points + steps), jnp.float32(0)
             curvature = jnp.clip(at.curvature + bending * vector[0], *_CURVATURES[kind])
             points = translated(bent(at, curvature).points, steps, curvature)
-            return Configuration(points, at.offsets, curvature)
+            past = jnp.log(jnp.maximum(Lift.of(points, curvature).factor / _NEAR_THE_RIM, 1))
+            return Configuration(points, at.offsets, curvature), jnp.sum(past**2) / 10
 
         def loss(vector: jax.Array) -> tuple[jax.Array, jax.Array]:
-            here, undo = jax.vjp(moved, vector)
-            if kind == "flat":
+            (here, penalty), undo = jax.vjp(moved, vector)
+            if kind == "flat":  # a constant, so that XLA drops the curvature's terms
                 here = here._replace(curvature=jnp.float32(0))
             arcs = arcs_of(here, kind)
-            value, pull = _squared_stress(arcs.length, residuals(arcs.length), seen)
-            return value * count / 2, undo(pull_back(here, arcs, pull * count / 2))[0]
+            value, pull = _squared_stress(arcs.length, residuals(arcs.length), seen, centred)
+            gradients = pull_back(here, arcs, pull * weight), jnp.ones_like(penalty)
+            return value * weight + penalty, undo(gradients)[0]
 
         least = _LEAST_GAIN * (last + _NEGLIGIBLE_STRESS**2)
-        vector = minimised(loss, at.points.size + 1, _STEPS_A_ROUND, least * count / 2)
-        at = moved(vector)
+        vector = minimised(loss, at.points.size + 1, _STEPS_A_ROUND, least * weight)
+        at = moved(vector)[0]
         lengths = arcs_of(at, kind).length
-        value = _squared_stress(lengths, residuals(lengths), seen)[0]
+        value = _squared_stress(lengths, residuals(lengths), seen, centred)[0]
         # The tolerance followed the last stress, so a great gain calls for another round.
         return at, value, done + 1, value < 0.99 * last - least
 

@@ -91,7 +91,7 @@ def dimensions(
     """Held-out agreement against dimension, with a line for each kind of geometry.
 
     Each model is fitted without a fifth of the pairs, and scored by the share of the comparisons
-    among those that it gets right.
+    among those that it gets right. Up to 64 items, the figure is the mean of five such splits.
 
     Args:
         x: What `recover` takes, as are `similarity` and `symmetrize`.

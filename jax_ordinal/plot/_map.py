@@ -81,8 +81,9 @@ def map(
         entries[ax.plot(*points[stops].T, "o-", color=ORANGE, ms=3, lw=1, label=name)[0]] = name
     draw_space(ax, view)
     if title:
-        ax.set(xlabel="axis 1", ylabel="axis 2")
         ax.set_title(title, fontsize="medium")
+    if title and not view.grid:
+        ax.set(xlabel="axis 1", ylabel="axis 2")
     if entries:
         legend = ax.legend(
             entries, entries.values(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
