@@ -111,6 +111,16 @@ def test_an_estimate_gives_the_units(rng):
     assert np.abs(gaps).mean() < 0.01 * truth.max()
 
 
+def test_comparisons_are_recovered_and_drawn(rng):
+    truth = flat_distances(rng.random((N, 2)))
+    rankings = jo.from_rows(truth * rng.lognormal(size=(N, 1)))
+    assert np.abs(jo.ordinate(rankings).distances() - truth / truth.max()).mean() < 0.02
+    estimate = jo.recover(rankings)
+    assert len(jo.plot.overview(estimate, rankings).axes) == 2
+    with pytest.raises(ValueError, match="no value to each pair"):
+        jo.plot.link(estimate, rankings)
+
+
 def test_under_jit_and_vmap_bad_values_set_the_status():
     results = jax.jit(jax.vmap(jo.ordinate))(np.stack([OBSERVED, np.triu(OBSERVED)]))
     assert results.status.tolist() == [0, jo.Status.ASYMMETRIC]

@@ -21,6 +21,7 @@ from jax_ordinal._methods.geometry.ranks import mid_ranks
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.space import Configuration
 from jax_ordinal._methods.geometry.trials import Brief
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import Labels, Size
 from jax_ordinal._observations.order import Observed, Order, padded_order
 from jax_ordinal._observations.reordering import renumbered
@@ -28,7 +29,7 @@ from jax_ordinal._observations.validity import is_connected, real_pairs
 from jax_ordinal._ordinate.classical import check_dimension, check_single
 from jax_ordinal._ordinate.search import least_stress
 from jax_ordinal._ordinate.stress import arcs_of, kruskal_stress
-from jax_ordinal._recover import refuse
+from jax_ordinal._recover import Options, recovered, refuse
 from jax_ordinal._status import Status, first_that_holds
 
 KINDS = ("flat", "spherical", "hyperbolic")
@@ -89,7 +90,7 @@ def _distances(ordination: Ordination) -> jax.Array:
 
 @entry_point
 def ordinate(
-    x: "Observed | Estimate",
+    x: "Observed | Comparisons | Estimate",
     dim: int = 2,
     *,
     geometry: str = "flat",
@@ -105,6 +106,7 @@ def ordinate(
 
     Args:
         x: What `recover` takes, or an `Estimate`, whose distances give the order and the units.
+            `Comparisons` are recovered first.
         dim: The number of axes.
         geometry: "flat", "spherical" or "hyperbolic". The curvature is fitted.
         similarity: As for `recover`, like `symmetrize` and `size`.
@@ -118,6 +120,10 @@ def ordinate(
         >>> result.coordinates.shape, round(float(result.stress), 3)
         ((9, 2), 0.0)
     """
+    if isinstance(x, Comparisons):
+        _check_request(dim, geometry)
+        options = Options(similarity=similarity, symmetrize=symmetrize)
+        return ordinate_beside(recovered(x, size, options), None, dim, geometry)
     if not isinstance(x, Estimate):
         return _ordinated(*padded_order(x, similarity, symmetrize, size), None, dim, geometry)
     if similarity or symmetrize or size is not None:
@@ -138,10 +144,14 @@ def ordinate_beside(estimate: Estimate, order: Order | None, dim: int, kind: str
     return _ordinated(replace(order, labels=estimate.labels), n, guide, dim, kind)
 
 
-def _ordinated(order: Order, n: int, guide: jax.Array | None, dim: int, kind: str) -> Ordination:
+def _check_request(dim: int, kind: str) -> None:
     check_dimension(dim)
     if not (isinstance(kind, str) and kind in KINDS):
         raise ValueError(f'geometry must be "flat", "spherical" or "hyperbolic", not {kind!r}.')
+
+
+def _ordinated(order: Order, n: int, guide: jax.Array | None, dim: int, kind: str) -> Ordination:
+    _check_request(dim, kind)
     require(_BYTES_AN_ENTRY * n * max(n, dim), f"A map of {n:,} items", "Use fewer items or axes.")
     shuffled, numbers = renumbered(order.ordinal())
     status, rough = rough_distances(shuffled, numbers, guide)
@@ -156,8 +166,7 @@ def _ordinated(order: Order, n: int, guide: jax.Array | None, dim: int, kind: st
 
 def starts_from(rough: jax.Array, size: jax.Array, dim: int) -> Brief:
     """The geometry's own starts, with room for `dim` axes."""
-    brief = briefed(rough, size, Request(dim=dim), np.False_, when)  # type: ignore[arg-type]
-    return brief
+    return briefed(rough, size, Request(dim=dim), np.False_, when)  # type: ignore[arg-type]
 
 
 @jax.jit

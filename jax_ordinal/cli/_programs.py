@@ -147,11 +147,12 @@ def _compiled(lowered: jax.stages.Lowered, is_hot: bool) -> jax.stages.Compiled:
     """On small arrays compiling is most of the cost, so older emitters and fewer passes pay."""
     largest = max((math.prod(x.shape) for x in jax.tree.leaves(lowered.args_info)), default=0)
     if on_cpu() and largest <= _SMALL_ARRAY:
-        level = int(is_hot or largest > _TINY_ARRAY)
+        options: dict[str, Any] = {
+            "xla_cpu_use_fusion_emitters": False,
+            "xla_backend_optimization_level": int(is_hot or largest > _TINY_ARRAY),
+        }
         with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know the options
-            return lowered.compile(
-                {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": level}
-            )
+            return lowered.compile(options)
     return lowered.compile()
 
 

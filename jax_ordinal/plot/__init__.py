@@ -7,10 +7,18 @@ import numpy as np
 
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.order import Observed
 from jax_ordinal._ordinate.dimensions import held_out_agreements
 from jax_ordinal.plot._canvas import BLUE, FAINT, GREEN, ORANGE, PLAIN, axes, dot_area, short
-from jax_ordinal.plot._inputs import distances_of, is_similarity, labels_of, order_behind, ruler_of
+from jax_ordinal.plot._inputs import (
+    distances_of,
+    is_similarity,
+    labels_of,
+    order_behind,
+    refuse_comparisons,
+    ruler_of,
+)
 from jax_ordinal.plot._map import map
 
 with needs_extra("plot"):
@@ -104,6 +112,7 @@ def dimensions(
         >>> [line.get_label() for line in ax.lines]
         ['flat', 'spherical', 'hyperbolic']
     """
+    refuse_comparisons(x)
     dims = list(dims)
     agreements = held_out_agreements(x, dims, similarity, symmetrize)
     ax = axes(ax)
@@ -158,7 +167,7 @@ def overview(
 ) -> Figure:
     """`link`, `map` and `misfit` side by side, in a figure that needs no display.
 
-    `color` and `geometry` go to `map`.
+    `color` and `geometry` go to `map`. `Comparisons` have no link to draw.
 
     Example:
         >>> from jax_ordinal import recover
@@ -166,10 +175,12 @@ def overview(
         >>> len(overview(recover(squares), squares).axes)
         3
     """
-    order = order_behind(estimate, x, symmetrize)
-    figure = Figure((15, 5), layout="constrained")
-    left, middle, right = figure.subplots(1, 3, width_ratios=(4, 5, 3))
-    link(estimate, order, ax=left)
+    order = None if isinstance(x, Comparisons) else order_behind(estimate, x, symmetrize)
+    widths = (5, 3) if order is None else (4, 5, 3)
+    figure = Figure((1.25 * sum(widths), 5), layout="constrained")
+    *left, middle, right = figure.subplots(1, len(widths), width_ratios=widths)
+    if left:
+        link(estimate, order, ax=left[0])
     misfit(estimate, ax=right)
     map(estimate, order, color=color, geometry=geometry, ax=middle)
     return figure

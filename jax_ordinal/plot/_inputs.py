@@ -8,6 +8,7 @@ import numpy as np
 
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._methods.midpoints.chain import Ruler, bounds_and_ruler
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import listed
 from jax_ordinal._observations.order import Order, complete_keys, rank
 from jax_ordinal._ordinate.classical import check_single
@@ -39,9 +40,16 @@ def is_similarity(estimate: Estimate) -> bool:
     return bool(values[-1] < values[0])
 
 
+def refuse_comparisons(x: object) -> None:
+    """For the pictures that need a total order."""
+    if isinstance(x, Comparisons):
+        raise ValueError("Comparisons give no value to each pair, which this picture needs.")
+
+
 def order_behind(estimate: Estimate, x: Any, symmetrize: str | None) -> Order:
     """The order that `estimate` came from."""
     size = size_of(estimate)
+    refuse_comparisons(x)
     if not isinstance(x, Order):
         padded = size if size < len(estimate.distances) else None
         x = rank(x, similarity=is_similarity(estimate), symmetrize=symmetrize, size=padded)

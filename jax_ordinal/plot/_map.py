@@ -7,6 +7,7 @@ import numpy as np
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
 from jax_ordinal._methods.midpoints.chain import chain_bounds
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.order import Order
 from jax_ordinal._ordinate.nonmetric import Ordination, ordinate_beside
 from jax_ordinal._status import Status
@@ -39,7 +40,7 @@ def map(
     Args:
         estimate: The result of `ordinate`, or that of `recover`, which is ordinated on two axes.
         x: What `recover` was given. With it the map and its stress follow the data's order, and
-            without it that of the recovered distances.
+            without it, or for `Comparisons`, that of the recovered distances.
         color: A variable: a Series or a dict by label, or a sequence by position. Numbers get a
             colour bar, and anything else a legend.
         geometry: Where to draw an estimate. By default its own geometry if that holds, else "flat".
@@ -57,7 +58,7 @@ def map(
         'stress 0.000 on a plane'
     """
     order, size = None, _checked_size(estimate, x, geometry)
-    if x is not None and isinstance(estimate, Estimate):
+    if isinstance(estimate, Estimate) and not isinstance(x, Comparisons | None):
         order = order_behind(estimate, x, symmetrize)
     labels = range(size) if estimate.labels is None else estimate.labels[:size]
     variable = None if color is None else matched(color, labels)
