@@ -102,7 +102,7 @@ def ordinate(
 
     The stress is sqrt(sum (d - f)^2 / sum d^2) over the observed pairs, where d is the distance on
     the map and f its monotone regression on the order. Tied pairs may fall in any order. A
-    hyperbolic map reports that too, but minimises stress-2, which divides by the variance of d.
+    hyperbolic map reports that too, but minimises the stress of the chords, 2 sinh(d / 2).
 
     Args:
         x: What `recover` takes, or an `Estimate`, whose distances give the order and the units.

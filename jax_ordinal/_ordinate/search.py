@@ -18,7 +18,7 @@ from jax_ordinal._jax.vectors import TINY, fraction, matmul, mean_where
 from jax_ordinal._methods.geometry.space import Configuration, bent, lowered
 from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._observations.order import Order
-from jax_ordinal._ordinate.stress import Levels, arcs_of, descended, of_unit_size
+from jax_ordinal._ordinate.stress import Levels, arcs_of, descended, measured, of_unit_size
 
 # (largest size, starts, finalists). Few items have the most local minima, and cost least.
 _EFFORT = ((64, 48, 12), (128, 32, 6), (384, 16, 3), (2048, 6, 1), (float("inf"), 2, 1))
@@ -95,7 +95,8 @@ def _polished(
 @partial(jit_with_wide_vectors, static_argnames="kind")
 def _raced(levels: Levels, starts: Configuration, first: Configuration, kind: str) -> Configuration:
     """The starts descended on the link of `first`: the best first, and any repeats last."""
-    residuals = levels.smoothed(arcs_of(of_unit_size(first, kind, levels.seen), kind).length)
+    arcs = arcs_of(of_unit_size(first, kind, levels.seen), kind)
+    residuals = levels.smoothed(measured(arcs, kind)[0])
     ends, values = jax.vmap(lambda at: descended(at, kind, levels.seen, residuals, 2))(starts)
     ranking = jnp.argsort(values)
     values = values[ranking]

@@ -93,12 +93,21 @@ def kruskal_stress(order: Order, lengths: jax.Array) -> jax.Array:
     return jnp.sqrt(_squared_stress(lengths, residuals, levels.seen)[0])
 
 
+def measured(arcs: Arcs, kind: str) -> tuple[jax.Array, jax.Array]:
+    """The lengths whose stress is minimised, and their slopes in the distances.
+
+    At the rim of the disc all distances are nearly equal, which the stress would take for a fit.
+    Chords have the same order, and keep their proportions there.
+    """
+    if kind == "hyperbolic":
+        return arcs.chord, arcs.cosine
+    return arcs.length, jnp.float32(1)
+
+
 def _squared_stress(
-    lengths: jax.Array, residuals: jax.Array, seen: jax.Array, centred: bool = False
+    lengths: jax.Array, residuals: jax.Array, seen: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Stress-1, or if `centred` stress-2, squared; and its gradient in each pair's length."""
-    if centred:
-        lengths -= mean_where(lengths, seen)
+    """Also its gradient in each pair's length."""
     lengths, residuals = (jnp.where(seen, x, 0) for x in (lengths, residuals))
     misfit, total = (jnp.sum(jnp.sum(x**2, axis=1)) for x in (residuals, lengths))
     value = misfit / (total + TINY)
@@ -115,10 +124,7 @@ def descended(
     reach = jnp.where(degree > 0, jnp.sqrt(at.points.shape[1] / jnp.maximum(degree, 1)), 0)
     bending = lax.rsqrt(1e-4 * count + 1)
 
-    # At the rim of the disc all distances are nearly equal, which stress-1 would take for a fit.
-    centred = kind == "hyperbolic"
-    # The variance of the distances is about a fifth of their mean square.
-    weight = count / (10 if centred else 2)
+    weight = count / 2
 
     def round_(state: tuple[Configuration, jax.Array, jax.Array, jax.Array]) -> tuple:
         at, last, done, _ = state
@@ -138,15 +144,16 @@ def descended(
             if kind == "flat":  # a constant, so that XLA drops the curvature's terms
                 here = here._replace(curvature=jnp.float32(0))
             arcs = arcs_of(here, kind)
-            value, pull = _squared_stress(arcs.length, residuals(arcs.length), seen, centred)
-            gradients = pull_back(here, arcs, pull * weight), jnp.ones_like(penalty)
+            lengths, slopes = measured(arcs, kind)
+            value, pull = _squared_stress(lengths, residuals(lengths), seen)
+            gradients = pull_back(here, arcs, pull * slopes * weight), jnp.ones_like(penalty)
             return value * weight + penalty, undo(gradients)[0]
 
         least = _LEAST_GAIN * (last + _NEGLIGIBLE_STRESS**2)
         vector = minimised(loss, at.points.size + 1, _STEPS_A_ROUND, least * weight)
         at = moved(vector)[0]
-        lengths = arcs_of(at, kind).length
-        value = _squared_stress(lengths, residuals(lengths), seen, centred)[0]
+        lengths = measured(arcs_of(at, kind), kind)[0]
+        value = _squared_stress(lengths, residuals(lengths), seen)[0]
         # The tolerance followed the last stress, so a great gain calls for another round.
         return at, value, done + 1, value < 0.99 * last - least
 
