@@ -1,7 +1,8 @@
 """The least stress from many starts.
 
 The spectral start gives a first map. Many more starts race on that map's link, which spares them
-the regression, and the best few that differ are descended in full.
+the regression, and the best few that differ are descended in full. A second race starts from
+shaken copies of the winner, since a single item is easily trapped on the wrong side of the others.
 """
 
 from functools import partial
@@ -15,7 +16,7 @@ from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.sizes import bucket
 from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import TINY, fraction, matmul, mean_where
-from jax_ordinal._methods.geometry.space import Configuration, bent, lowered
+from jax_ordinal._methods.geometry.space import Configuration, bent, lowered, translated
 from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._observations.order import Order
 from jax_ordinal._ordinate.stress import Levels, arcs_of, descended, measured, of_unit_size
@@ -34,7 +35,26 @@ def least_stress(order: Order, brief: Brief, dim: int, kind: str) -> Configurati
     finalists = next(row[2] for row in _EFFORT if bucket(len(order.ranks)) <= row[0])
     best = _polished(levels, starts, jnp.int32(1 if kind == "flat" else 2), best, kind)
     raced = _raced(levels, starts, best[0], kind)
-    return _polished(levels, raced, jnp.int32(finalists), best, kind)[0]
+    best = _polished(levels, raced, jnp.int32(finalists), best, kind)
+    raced = _raced(levels, _shaken(levels, starts, best[0], kind), best[0], kind)
+    return _polished(levels, raced, jnp.int32(-(-finalists // 2)), best, kind)[0]
+
+
+@partial(jax.jit, static_argnums=3)
+def _shaken(levels: Levels, starts: Configuration, best: Configuration, kind: str) -> Configuration:
+    """As many copies of `best` as there are starts, each with some of the items thrown about."""
+    best, (count, n, dim) = of_unit_size(best, kind, levels.seen), starts.points.shape
+
+    def copy(k: jax.Array) -> Configuration:
+        draws = fraction(lax.iota(jnp.int32, n * (dim + 1)).reshape(n, dim + 1) + ((k + 128) << 20))
+        thrown = (draws[:, :1] < 0.25 * (k % 4 + 1).astype(jnp.float32)) & jnp.any(
+            levels.seen, axis=1, keepdims=True
+        )
+        reach = 2 / (1 + jnp.sqrt(jnp.abs(best.curvature) * dim))
+        steps = jnp.where(thrown, (draws[:, 1:] - 0.5) * reach, 0)
+        return best._replace(points=translated(best.points, steps, best.curvature))
+
+    return jax.vmap(copy)(lax.iota(jnp.int32, count))
 
 
 @partial(jax.jit, static_argnums=(2, 3))
