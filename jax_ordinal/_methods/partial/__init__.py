@@ -18,11 +18,13 @@ from jax_ordinal._methods.calibrated import calibrated_draft
 from jax_ordinal._methods.calibrated.candidate import Candidate
 from jax_ordinal._methods.calibrated.drafting import beside
 from jax_ordinal._methods.calibrated.model import Model, modelled
-from jax_ordinal._methods.calibrated.straightening import blended, calibration
+from jax_ordinal._methods.calibrated.straightening import blended, calibration, sharpened
 from jax_ordinal._methods.draft import Draft, agreement_given
+from jax_ordinal._methods.geometry.logistic import Logistic
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.search import searched
 from jax_ordinal._methods.link.link import linked_ranks, regressed
+from jax_ordinal._methods.partial.detail import detailed
 from jax_ordinal._methods.partial.equating import equated, normal_scores, shares
 from jax_ordinal._methods.partial.paths import along_neighbors, rough_paths, without_short_cuts
 from jax_ordinal._methods.partial.sampling import likelihood
@@ -37,17 +39,11 @@ _KNOTS = 64
 
 def partial_draft(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     """The distances, and the total order that stands for the comparisons in the verdict."""
-    x = without_short_cuts(x) if x.local else x
-    compared, rough, same_pairs = _survey(x)
-    if x.local or any(lists.are_answers for lists in x.rankings):
-        model = _fitted(x, compared, rough_paths(x) if x.local else rough, request, when)
-        order, best = _order_of(model.candidate.distances, x.size), model.candidate
-        if x.local:
-            best = when(~_is_settled(model), partial(_unrolled, x), best)
-        else:
-            best = when(~_is_settled(model), partial(_straightened, order, model), best)
-        return _drafted(x, model, best), order
-    return _from_long_lists(x, compared, rough, same_pairs, request, when)
+    if x.local:
+        return _from_neighbors(without_short_cuts(x), request, when)
+    if any(lists.are_answers for lists in x.rankings):
+        return _from_answers(x, request, when)
+    return _from_long_lists(x, request, when)
 
 
 def neighbors_draft(order: Order, k: int, request: Request, when: When) -> tuple[Draft, Order]:
@@ -68,17 +64,37 @@ def _with_link(draft: Draft, order: Order, trusted: jax.Array) -> Draft:
     )
 
 
-def _from_long_lists(
-    x: Comparisons,
-    compared: jax.Array,
-    rough: jax.Array,
-    same_pairs: jax.Array,
-    request: Request,
-    when: When,
-) -> tuple[Draft, Order]:
+def _from_neighbors(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
+    model = _fitted(x, likelihood(x), rough_paths(x), request, when)
+    best = when(~_is_settled(model), partial(_unrolled, x), model.candidate)
+    return _drafted(x, model, best), _order_of(best.distances, x.size)
+
+
+def _from_answers(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
+    data = likelihood(x)
+    model = _fitted(x, data, _survey(x)[1], request, when)
+    fine = detailed(data, model, pair_mask(x.n, x.size))
+    order = _order_of(fine.candidate.distances, x.size)
+
+    def calibrated(plain: Candidate) -> Candidate:
+        straight = calibration(order, plain.distances)
+        blend, geodesic = blended(order, fine, straight)
+        return when(geodesic, lambda _: _with_error(sharpened(order, straight), plain), blend)
+
+    best = when(~_is_settled(fine), calibrated, fine.candidate)
+    return _drafted(x, model, best), order
+
+
+def _with_error(sharp: Candidate, smooth: Candidate) -> Candidate:
+    """The triples cannot see the error that the smooth distances bring with them."""
+    return sharp._replace(error=jnp.hypot(sharp.error, smooth.error))
+
+
+def _from_long_lists(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
+    compared, rough, same_pairs = _survey(x)
     unfitted = Model.unfitted(x.n)
     unfitted = unfitted._replace(geometry=unfitted.geometry.unfitted(x.n, request.width()))
-    model = when(~same_pairs, lambda _: _fitted(x, compared, rough, request, when), unfitted)
+    model = when(~same_pairs, lambda _: _fitted(x, likelihood(x), rough, request, when), unfitted)
     settled = _is_settled(model) & model.is_clean
     values = when(same_pairs, lambda _: normal_scores(x), model.candidate.distances)
     values = when(~settled, lambda guess: equated(x, guess, jnp.where(same_pairs, 1, 20)), values)
@@ -112,9 +128,8 @@ def _survey(x: Comparisons) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 def _fitted(
-    x: Comparisons, compared: jax.Array, rough: jax.Array, request: Request, when: When
+    x: Comparisons, data: Logistic, rough: jax.Array, request: Request, when: When
 ) -> Model:
-    data = likelihood(x, compared)
     rough = jnp.where(pair_mask(x.n, x.size) | jnp.eye(x.n, dtype=bool), rough, jnp.nan)
     brief = briefed(rough, x.size, request, jnp.bool_(False), when)
     return modelled(searched(data, brief), brief, data.count)
@@ -134,10 +149,6 @@ def _order_of(values: jax.Array, size: jax.Array) -> Order:
 def _without_diagonal(values: jax.Array) -> jax.Array:
     """The upper triangle, which ranking mirrors."""
     return jnp.where(jnp.tri(len(values), dtype=bool), jnp.nan, values)
-
-
-def _straightened(order: Order, model: Model, plain: Candidate) -> Candidate:
-    return blended(order, model, calibration(order, plain.distances))[0]
 
 
 @jax.jit

@@ -14,22 +14,22 @@ from jax_ordinal._jax.loops import is_concrete
 from jax_ordinal._jax.vectors import fraction, running_sum, scrambled
 from jax_ordinal._methods.geometry.likelihood import WITHHELD
 from jax_ordinal._methods.geometry.logistic import BLOCK, Block, Logistic
-from jax_ordinal._observations.comparisons.joining import are_neighbors
+from jax_ordinal._observations.comparisons.joining import are_neighbors, listings
 from jax_ordinal._observations.comparisons.rankings import Comparisons, Rankings
 
 
-def likelihood(x: Comparisons, compared: jax.Array) -> Logistic:
-    """`compared` is the mask of the pairs in any list."""
+def likelihood(x: Comparisons) -> Logistic:
+    """The comparisons, packed into blocks."""
     needed = sum(len(b.counts) if b.are_answers else 2 * b.ahead.size for b in x.rankings)
     # Unused room costs no time, so few sizes serve, and the search is seldom compiled again.
     room = max(3 * x.n**2, 2**15) if is_concrete(x) else needed
     while room < needed:
         room *= 4
-    return _packed(x, compared, -(-room // BLOCK))
+    return _packed(x, -(-room // BLOCK))
 
 
-@partial(jax.jit, static_argnums=2)
-def _packed(x: Comparisons, compared: jax.Array, blocks: int) -> Logistic:
+@partial(jax.jit, static_argnums=1)
+def _packed(x: Comparisons, blocks: int) -> Logistic:
     parts = [
         part
         for k, lists in enumerate(x.rankings)
@@ -47,7 +47,7 @@ def _packed(x: Comparisons, compared: jax.Array, blocks: int) -> Logistic:
         Block(*map(packed, every)),
         (turn[-1] + BLOCK - 1) // BLOCK,
         jnp.sum(every.weights),
-        jnp.sum(compared, axis=1, dtype=jnp.float32),
+        jnp.sum(listings(x) > 0, axis=1, dtype=jnp.float32),
         jnp.bool_(False),
         jnp.int32(6 if x.local else 2),
     )
