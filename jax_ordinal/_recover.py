@@ -107,7 +107,7 @@ class Options:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
         """The options, picked by name from all of an interface's arguments."""
-        return cls(**{x.name: arguments.get(x.name, x.default) for x in fields(cls)})
+        return cls(**{option.name: arguments[option.name] for option in fields(cls)})
 
 
 def recover(
@@ -171,8 +171,7 @@ def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Esti
         return trimmed(replace(solve_comparisons(padded, options), labels=x.labels), x.n)
     order, n = padded_order(x, options.similarity, options.symmetrize, size)
     order = without_spare_room(order)
-    if options.neighbors and is_concrete(order):
-        refuse_invalid(among_neighbors(order.ordinal(), options.neighbors)[0], order.labels)
+    check_neighbors(order, options)
     drafted = _drafted(order.ordinal(), options, when)
     draft = drafted.draft
     if is_concrete(draft.status) and draft.status:
@@ -193,6 +192,12 @@ def without_spare_room(order: Order) -> Order:
     ):
         return order
     return resized_order(order, room)
+
+
+def check_neighbors(order: Order, options: Options) -> None:
+    """Raise if the nearest pairs that the options trust do not join a concrete order's items."""
+    if options.neighbors and is_concrete(order):
+        refuse_invalid(among_neighbors(order.ordinal(), options.neighbors), order.labels)
 
 
 def refuse(order: Order, status: Status) -> None:

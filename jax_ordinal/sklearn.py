@@ -45,8 +45,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
             entry of a sparse matrix. For features, the name of a SciPy metric or a symmetric
             function of two rows.
         metric_params: Keyword arguments for that metric.
-        method: As for `recover`, like `geometry`, `dim`, `similarity`, `symmetrize`, `denoise`
-            and `project`.
+        method: As for `recover`, like `geometry`, `dim`, `neighbors`, `similarity`, `symmetrize`,
+            `denoise` and `project`.
 
     Attributes:
         estimate_: The `Estimate` of the fitted items, holding NumPy arrays.
@@ -66,6 +66,7 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         method: str = "calibrated",
         geometry: str | None = "auto",
         dim: int | None = None,
+        neighbors: int | None = None,
         similarity: bool = False,
         symmetrize: str | None = None,
         denoise: bool | str = "auto",
@@ -76,6 +77,7 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         self.method = method
         self.geometry = geometry
         self.dim = dim
+        self.neighbors = neighbors
         self.similarity = similarity
         self.symmetrize = symmetrize
         self.denoise = denoise
@@ -128,6 +130,8 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
                 values = cdist(values, self._features, self.metric, **self.metric_params_)
             if len(unknown := new[np.isnan(values).all(axis=1)]):
                 raise ValueError(f"These rows have no observed pair: {listed(unknown.tolist())}.")
+            if self.neighbors:
+                values = _nearest(values, self.neighbors, self.similarity)
             denoise = bool(self.denoise) and self.method == "calibrated"
             distances[new] = distances_to_fitted(self.estimate_, values, denoise)
         return distances
@@ -142,7 +146,7 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of version 0.1 lacks these.
-        super().__setstate__({"geometry": "auto", "dim": None} | state)
+        super().__setstate__({"geometry": "auto", "dim": None, "neighbors": None} | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimate_")
@@ -168,6 +172,13 @@ class OrdinalMetric(TransformerMixin, BaseEstimator):
         dtype = "numeric" if self._precomputed else float
         finite = not get_tags(self).input_tags.allow_nan
         return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=finite)
+
+
+def _nearest(values: np.ndarray, k: int, similarity: bool) -> np.ndarray:
+    """Each row's k nearest values and any that tie with them, with NaN for the others."""
+    farness = -values.astype(float) if similarity else values
+    reach = np.sort(farness, axis=1)[:, min(k, values.shape[1]) - 1, None]
+    return np.where(farness > reach, np.nan, values)
 
 
 def _row_labels(X: Any) -> Labels:

@@ -129,3 +129,27 @@ def sampled(space, n, seed=0, **options):
 
     sample = getattr(jo.spaces, space)(jax.random.key(seed), n, **options)
     return np.asarray(sample.distances, float) / float(sample.distances.max())
+
+
+def noisy_triplets(truth, count, noise=0.0, seed=0):
+    """Random (anchor, nearer, farther), with normal noise on the difference of the distances."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(len(truth), size=(2 * count + 50, 3))
+    rows = rows[(rows != np.roll(rows, 1, 1)).all(1)][:count]
+    anchor, one, other = rows.T
+    swapped = truth[anchor, one] - truth[anchor, other] > noise * rng.normal(size=len(rows))
+    return np.where(swapped[:, None], rows[:, [0, 2, 1]], rows)
+
+
+def swiss_roll(n, seed=0):
+    """Distances along scikit-learn's Swiss roll, with diameter 1, and the chords through space."""
+    from scipy.spatial.distance import pdist, squareform
+
+    angle, height = (np.random.default_rng(seed).random((2, n)) + [[0.5], [0]]) * [
+        [3 * np.pi],
+        [21],
+    ]
+    along = (angle * np.hypot(1, angle) + np.arcsinh(angle)) / 2
+    sheet = squareform(pdist(np.c_[along, height]))
+    chords = squareform(pdist(np.c_[angle * np.cos(angle), height, angle * np.sin(angle)]))
+    return sheet / sheet.max(), chords

@@ -29,6 +29,7 @@ from jax_ordinal._jax.loops import is_concrete, on_cpu
 from jax_ordinal._jax.memory import require
 from jax_ordinal._jax.settings import own_checks
 from jax_ordinal._jax.sizes import arrays_for, release_programs_if_crowded, trimmed
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import (
     Array,
     Values,
@@ -40,7 +41,7 @@ from jax_ordinal._observations.input import (
 )
 from jax_ordinal._observations.keys import padded_square
 from jax_ordinal._observations.order import Observed, Order, check_ranked, exact_for, resized_order
-from jax_ordinal._recover import Options
+from jax_ordinal._recover import Options, recovered
 from jax_ordinal._status import Doubt, Status, UnreliableWarning
 
 _SECONDS_BEFORE_A_BAR = 2.0
@@ -48,7 +49,7 @@ _SPLIT_IT = "Split the batch into several calls."
 
 
 def recover_batch(
-    xs: Array | Order | Iterable[Observed],
+    xs: "Array | Order | Comparisons | Iterable[Observed | Comparisons]",
     *,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
@@ -66,8 +67,8 @@ def recover_batch(
     """`recover` for many datasets. A bad one gets its own `status`, and the rest carry on.
 
     Args:
-        xs: An array of B matrices or condensed vectors, a batched `Order`, or a list of anything
-            that `recover` takes, in any sizes.
+        xs: An array of B matrices or condensed vectors, a batched `Order` or `Comparisons`, or a
+            list of anything that `recover` takes, in any sizes.
         chunk_size: How many datasets run together. The default suits the device's memory.
         mesh: Devices to share the batch between, over all its axes. B may be any number.
         progress: Whether to show a progress bar. By default, long runs in a terminal do.
@@ -94,7 +95,9 @@ def recover_batch(
     release_programs_if_crowded()
     result: Estimate | list[Estimate]
     with own_checks():
-        if isinstance(xs, Order) or (hasattr(xs, "shape") and getattr(xs, "dtype", None) != "O"):
+        if isinstance(xs, Comparisons):
+            result = _recover_comparisons(xs, size, runner)
+        elif isinstance(xs, Order) or (hasattr(xs, "shape") and getattr(xs, "dtype", None) != "O"):
             result = _recover_array(_as_batch(xs, size, options), runner, progress)
         elif isinstance(xs, Iterable) and not isinstance(xs, str | bytes | Mapping):
             result = _recover_list(list(xs), size, runner, progress)
@@ -179,7 +182,14 @@ def _recover_array(batch: Dataset, runner: Runner, progress: bool | None) -> Est
         return _to_devices(_no_results(load(np.arange(0)), n, runner.options), runner.mesh)
 
 
-def _recover_in_place(batch: Dataset, n: int, runner: Runner, mesh: Any) -> Estimate:
+def _recover_comparisons(batch: Comparisons, size: Values | None, runner: Runner) -> Estimate:
+    if batch.size.ndim != 1:
+        raise ValueError("xs must be a batch of Comparisons, as from jax.vmap, or a list.")
+    runner.options.check_for_comparisons(size)
+    return _recover_in_place(batch, batch.n, runner, runner.mesh or mesh_of(batch.size))
+
+
+def _recover_in_place(batch: Dataset | Comparisons, n: int, runner: Runner, mesh: Any) -> Estimate:
     """One program for a batch that is traced, or already spread over devices."""
     count, devices = member_count(batch), mesh.size if mesh else 1
     _require_results(count * n**2 / devices, count)
@@ -197,7 +207,9 @@ def _recover_in_place(batch: Dataset, n: int, runner: Runner, mesh: Any) -> Esti
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
-def _recover_all(batch: Dataset, options: Options, share: int, mesh: AnyMesh | None) -> Estimate:
+def _recover_all(
+    batch: Dataset | Comparisons, options: Options, share: int, mesh: AnyMesh | None
+) -> Estimate:
     return map_members(partial(recover_member, options), batch, share, mesh)
 
 
@@ -207,7 +219,12 @@ def _recover_list(
     sizes: list[Any] = [None] * len(xs) if size is None else list(_sizes(size, len(xs)))
     options = runner.options
     if not is_concrete((xs, sizes)):
-        return [recover_member(options, dataset) for dataset in zip(xs, sizes, strict=True)]
+        return [
+            recovered(x, size, options)
+            if isinstance(x, Comparisons)
+            else recover_member(options, (x, size))
+            for x, size in zip(xs, sizes, strict=True)
+        ]
 
     def stacked(*leaves: Array) -> Array:
         with own_precision(leaves):

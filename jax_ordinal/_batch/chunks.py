@@ -19,6 +19,7 @@ from jax_ordinal._jax.loops import on_cpu
 from jax_ordinal._jax.memory import capacity, require
 from jax_ordinal._jax.settings import own_checks
 from jax_ordinal._jax.sizes import host_buffer, trimmed
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import (
     BYTES_AN_ENTRY,
     BYTES_AN_ENTRY_UNDER_JIT,
@@ -27,7 +28,7 @@ from jax_ordinal._observations.input import (
 )
 from jax_ordinal._observations.keys import Keys, keys_of, value_type
 from jax_ordinal._observations.order import Order, order_of, rank
-from jax_ordinal._recover import Options, solve, solve_if_clean, with_values
+from jax_ordinal._recover import Options, recovered, solve, solve_if_clean, with_values
 
 # The share of a device's memory that the chunks in flight may take by default.
 _BUDGET = 1 / 16
@@ -59,8 +60,10 @@ def keys_of_member(options: Options, dataset: tuple[Array, Array]) -> Keys:
     return keys_of(*dataset, options.similarity, options.symmetrize)
 
 
-def recover_member(options: Options, dataset: Dataset) -> Estimate:
+def recover_member(options: Options, dataset: Dataset | Comparisons) -> Estimate:
     """The estimate of one traced dataset."""
+    if isinstance(dataset, Comparisons):
+        return recovered(dataset, None, options)
     order = order_of_member(options, dataset)
     return with_values(solve(order.ordinal(), options), order)
 

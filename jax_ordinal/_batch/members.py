@@ -12,6 +12,8 @@ import numpy as np
 from jax_ordinal._batch.chunks import Dataset, keys_of_member, order_of_member, recover_member
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.sizes import bucket, resized, trimmed
+from jax_ordinal._observations.comparisons.joining import validity
+from jax_ordinal._observations.comparisons.rankings import Comparisons, padded_comparisons
 from jax_ordinal._observations.input import (
     Array,
     Labels,
@@ -30,7 +32,7 @@ from jax_ordinal._observations.order import (
     resized_order,
     shared_size,
 )
-from jax_ordinal._recover import Options, refuse
+from jax_ordinal._recover import Options, check_neighbors, recovered, refuse
 from jax_ordinal._status import Doubt, Status
 
 # Solving this many entries of padding takes about as long as compiling for another size.
@@ -45,10 +47,17 @@ class Member(NamedTuple):
     labels: Labels
 
 
-def member_of(x: Observed, size: Size, options: Options) -> Member | Estimate:
-    """A concrete dataset ready to pad, or its failed estimate if it is malformed."""
+def member_of(x: "Observed | Comparisons", size: Size, options: Options) -> Member | Estimate:
+    """A concrete dataset ready to pad, or its failed estimate if it is malformed.
+
+    Comparisons, whose sizes seldom match, are recovered here, one at a time.
+    """
     status = Status.MALFORMED
     try:
+        if isinstance(x, Comparisons):
+            options.check_for_comparisons(size)
+            status = Status(int(validity(padded_comparisons(x)))) or status
+            return recovered(x, None, options)
         if isinstance(x, Order):
             check_ranked(options.similarity, options.symmetrize, size)
             if x.ranks.ndim != 2:
@@ -103,7 +112,9 @@ def _error(member: Member, status: Status, options: Options) -> str:
         if not isinstance(dataset, Order):
             with own_precision(dataset):
                 refuse_asymmetry(keys_of_member(options, dataset), dataset[0], member.labels)
-        refuse(replace(order_of_member(options, dataset), labels=member.labels), status)
+        order = replace(order_of_member(options, dataset), labels=member.labels)
+        check_neighbors(order, options)
+        refuse(order, status)
     except ValueError as error:
         return str(error)
     return status.message

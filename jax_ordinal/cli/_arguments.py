@@ -11,6 +11,7 @@ from jax_ordinal import __version__
 METHODS = ("calibrated", "midpoints")
 DENOISE: dict[str, bool | str] = {"auto": "auto", "yes": True, "no": False}
 GEOMETRIES = ("auto", "flat", "spherical", "hyperbolic", "none")
+INPUTS = ("pairs", "triplets", "quadruplets", "odd-one-out", "rows", "neighbors")
 SUFFIXES = {"csv": ".csv", "tsv": ".tsv", "phylip": ".phy", "npy": ".npy"}
 
 
@@ -37,7 +38,7 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
         help="a table, a list of pairs, PHYLIP, MEGA, Nexus, .qza, .npy or .npz; - for a pipe",
     )
     add = command.add_argument_group(
-        "output", "With several files, each path is a folder."
+        "output", "With several files and no --pool, each path is a folder."
     ).add_argument
     add("-o", "--output", required=True, metavar="OUT", help="distances: .csv, .tsv, .phy or .npy")
     add(
@@ -55,7 +56,7 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
     add("--coordinates", metavar="FILE", help="the ordination (non-metric MDS): .csv, .tsv or .npy")
     add(
         "--dim",
-        type=_axis_count,
+        type=_positive_count,
         help="the number of coordinates (default: 2); with --geometry, or with "
         "neither --coordinates nor --plot, also the geometry's dimension",
     )
@@ -70,6 +71,14 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
 
     add = command.add_argument_group("input").add_argument
+    add(
+        "--input",
+        choices=INPUTS,
+        default=INPUTS[0],
+        help="what a file holds: a value for each pair (default), one answer a row, a matrix in "
+        "which only the values of one row compare, or each item's neighbours",
+    )
+    add("--pool", action="store_true", help="merge the files, as raters with scales of their own")
     add("--similarity", action="store_true", help="larger values mean closer")
     add("--symmetrize", choices=("mean", "min", "max"), help="merge a pair's two directions")
     add("--metric", help="compare the rows of a table of items by features, as with braycurtis")
@@ -95,6 +104,12 @@ def _add_recover(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("method").add_argument
     add("--method", choices=METHODS, default=METHODS[0], help="midpoints is the paper's method")
     add("--geometry", choices=GEOMETRIES, help="the kind of space to fit (default: auto)")
+    add(
+        "--neighbors",
+        type=_positive_count,
+        metavar="K",
+        help="trust only each item's K nearest pairs, which unrolls a curved sheet",
+    )
     add("--denoise", choices=DENOISE, default="auto", help="depart from a noisy order")
     add(
         "--no-project",
@@ -109,7 +124,7 @@ def _add_demo(command: argparse.ArgumentParser) -> None:
     command.add_argument("--plot", type=Path, metavar="PNG", help="a picture: .png, .pdf or .svg")
 
 
-def _axis_count(text: str) -> int:
+def _positive_count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
     return int(text)

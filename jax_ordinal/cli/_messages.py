@@ -10,12 +10,15 @@ _AS_FLAGS = {
         "else, such as zeros or p-values."
     ),
     'symmetrize="mean", "min" or "max"': "--symmetrize mean, min or max",
+    'method="midpoints", geometry=None and denoise=False': (
+        "--method midpoints, --geometry none and --denoise no"
+    ),
     "similarity=True": "--similarity",
     'method="calibrated"': "--method calibrated",
     'method="midpoints"': "--method midpoints",
     "so it takes no geometry or dim": "so it takes no --geometry",
     "`groups` gives the clusters": "The report lists the groups",
-    "use NaN or a sparse matrix, or `from_neighbors`": "leave its cell blank",
+    "NaN or a sparse matrix, or `from_neighbors`": "a blank cell, or --input neighbors",
     "use read_table": "give a --metric, such as --metric braycurtis",
     **{f"set {name} to": f"set --{name} to" for name in ("sheet", "decimal", "columns")},
     "set labels to": "set --labels to a file of",

@@ -16,11 +16,12 @@ from jax_ordinal import io
 from jax_ordinal._atomic import replacing
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._extras import needs_extra
+from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import listed
 from jax_ordinal._ordinate.nonmetric import KINDS, ordinate_beside
 from jax_ordinal._recover import Options
 from jax_ordinal.cli._arguments import DENOISE, SUFFIXES
-from jax_ordinal.cli._input import check_input_flags, read_input
+from jax_ordinal.cli._input import Input, check_input_flags, gives_comparisons, read_input
 from jax_ordinal.cli._messages import USER_ERRORS, complain, explained
 from jax_ordinal.cli._paths import check_outputs, check_picture, destinations
 from jax_ordinal.cli._report import Report, as_text, number, report
@@ -49,8 +50,8 @@ class Job(NamedTuple):
 
 def run(options: Namespace) -> int:
     """Process every file. One that fails does not stop the others."""
-    _settings(options)
     check_input_flags(options)
+    _settings(options)
     jobs = _planned(options)
     options.variable = _variable(options)
     warnings.simplefilter("ignore", jo.UnreliableWarning)  # the report gives the verdict
@@ -85,7 +86,12 @@ def _settings(options: Namespace) -> Options:
         "geometry": None if options.geometry == "none" else options.geometry or "auto",
         "dim": options.dim if sets_dim and has_dim else None,
     }
-    return Options.among(vars(options) | changes)
+    if not gives_comparisons(options):
+        return Options.among(vars(options) | changes)
+    # Reading has used these two already.
+    settings = Options.among(vars(options) | changes | {"similarity": False, "symmetrize": None})
+    settings.check_for_comparisons(None)
+    return settings
 
 
 def _variable(options: Namespace) -> pd.Series | None:
@@ -97,7 +103,7 @@ def _variable(options: Namespace) -> pd.Series | None:
 
 def _planned(options: Namespace) -> list[Job]:
     """The jobs, once every output has passed the checks that need no data."""
-    files = options.files
+    files = [Path("pool")] if options.pool else options.files
     paths: Any = zip(
         files,
         destinations(options.output, files, SUFFIXES[options.format or "csv"]),
@@ -107,7 +113,7 @@ def _planned(options: Namespace) -> list[Job]:
     )
     jobs = [Job(*of_one_file) for of_one_file in paths]
     outputs = [path for job in jobs for path in job.outputs().values()]
-    inputs = [*files, *filter(None, [options.labels, options.color and options.color[0]])]
+    inputs = [*options.files, *filter(None, [options.labels, options.color and options.color[0]])]
     check_outputs(outputs, inputs)
     for job in jobs:
         for path, format in ((job.distances, options.format), (job.coordinates, None)):
@@ -124,13 +130,13 @@ def _planned(options: Namespace) -> list[Job]:
 
 def _outcomes(jobs: Sequence[Job], options: Namespace) -> Iterator[tuple[Job, Report | Exception]]:
     """Each job's report, or what went wrong."""
-    group: list[tuple[Job, pd.DataFrame]] = []
+    group: list[tuple[Job, Input]] = []
     for job in jobs:
         try:
             group.append((job, _read(job, options)))
         except USER_ERRORS as error:
             yield job, error
-        entries = sum(table.size for _, table in group)
+        entries = sum(len(_labels(table)) ** 2 for _, table in group)
         if job is jobs[-1] or len(group) >= _FILES_A_GROUP or entries >= _ENTRIES_A_GROUP:
             estimates = _solved([table for _, table in group], options)
             for (member, table), estimate in zip(group, estimates, strict=True):
@@ -143,10 +149,10 @@ def _outcomes(jobs: Sequence[Job], options: Namespace) -> Iterator[tuple[Job, Re
             group = []
 
 
-def _read(job: Job, options: Namespace) -> pd.DataFrame:
+def _read(job: Job, options: Namespace) -> Input:
     """The table, if its labels suit the options."""
     table = read_input(job.source, options)
-    labels = list(table.index)
+    labels = _labels(table)
     for a, b, _ in options.known:
         for label in (a, b):
             if label not in labels:
@@ -158,7 +164,11 @@ def _read(job: Job, options: Namespace) -> pd.DataFrame:
     return table
 
 
-def _solved(tables: list[pd.DataFrame], options: Namespace) -> Sequence[Estimate | Exception]:
+def _labels(table: Input) -> list[Any]:
+    return list((table.labels or ()) if isinstance(table, Comparisons) else table.index)
+
+
+def _solved(tables: list[Input], options: Namespace) -> Sequence[Estimate | Exception]:
     settings = asdict(_settings(options))
     try:
         if len(tables) <= 1:
@@ -169,20 +179,25 @@ def _solved(tables: list[pd.DataFrame], options: Namespace) -> Sequence[Estimate
     return [ValueError(each.message) if each.status else each for each in estimates]
 
 
-def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Namespace) -> Report:
+def _delivered(job: Job, table: Input, estimate: Estimate, options: Namespace) -> Report:
     """Write one file's results, the distances first."""
     if options.known:
         estimate = estimate.rescaled(options.known)
-    facts = report(job.source, table.to_numpy(), estimate, options.known)
+    is_partial = isinstance(table, Comparisons)
+    values = None if isinstance(table, Comparisons) else table.to_numpy()
+    facts = report(job.source, values, estimate, options.known)
     for kind, path in job.outputs().items():
         path.parent.mkdir(parents=True, exist_ok=True)
         facts["written"][kind] = str(path)
     io.write(estimate.to_frame(), job.distances, format=options.format)
     space = options.geometry if options.geometry in KINDS else None
-    if job.coordinates or job.plot:
+    order = None
+    if (job.coordinates or job.plot) and not is_partial:
         order = jo.rank(table, similarity=options.similarity, symmetrize=options.symmetrize)
     if job.coordinates:
-        ordination = ordinate_beside(estimate, order, options.dim or 2, space or "flat")
+        # The map of an unrolled sheet follows its distances, and not its chords.
+        mapped = None if options.neighbors else order
+        ordination = ordinate_beside(estimate, mapped, options.dim or 2, space or "flat")
         io.write_coordinates(ordination.to_frame(), job.coordinates)
         facts["stress"] = number(ordination.stress)
         facts["map_curvature"] = number(ordination.curvature)
@@ -190,7 +205,7 @@ def _delivered(job: Job, table: pd.DataFrame, estimate: Estimate, options: Names
     if labels_path(job.distances).exists():
         facts["written"]["labels"] = str(labels_path(job.distances))
     if job.plot:
-        figure = jo.plot.overview(estimate, order, color=options.variable, geometry=space)
+        figure = jo.plot.overview(estimate, order or table, color=options.variable, geometry=space)
         with replacing(job.plot) as file:
             figure.savefig(file, format=job.plot.suffix[1:].lower())
     return facts

@@ -15,15 +15,15 @@ _WORST_ITEMS, _GROUPS_SHOWN = 5, 8
 Report = dict[str, Any]
 
 
-def report(source: Path, values: np.ndarray, estimate: Estimate, known: list[Any]) -> Report:
-    """The facts about one file, as plain values that JSON can hold."""
+def report(source: Path, values: np.ndarray | None, estimate: Estimate, known: list[Any]) -> Report:
+    """The facts about one file, in types that JSON can hold. Comparisons have no `values`."""
     labels, distances = estimate.labels or (), np.asarray(estimate.distances)
-    missing, misfit = np.isnan(values), np.asarray(estimate.misfit)
+    missing, misfit = None if values is None else np.isnan(values), np.asarray(estimate.misfit)
     geometry, groups = estimate.geometry, np.asarray(estimate.groups)
     return {
         "file": str(source),
-        "items": len(values),
-        "missing_pairs": int(np.triu(missing & missing.T, 1).sum()),
+        "items": len(distances),
+        "missing_pairs": None if missing is None else int(np.triu(missing & missing.T, 1).sum()),
         "summary": {name: with_flags(text) for name, text in summary_rows(estimate).items()},
         "geometry": {
             "holds": bool(geometry.holds),
@@ -76,7 +76,8 @@ def as_text(facts: Report) -> str:
     """A few aligned lines."""
     pairs = math.comb(facts["items"], 2)
     rows = list(facts["summary"].items())
-    rows.insert(1, ("missing pairs", f"{facts['missing_pairs']:,} of {pairs:,}"))
+    if facts["missing_pairs"] is not None:
+        rows.insert(1, ("missing pairs", f"{facts['missing_pairs']:,} of {pairs:,}"))
     for group, members in enumerate(facts["groups"][:_GROUPS_SHOWN]):
         rows.append((f"group {group + 1} of {len(facts['groups'])}", listed(members)))
     if facts["denoised"]:

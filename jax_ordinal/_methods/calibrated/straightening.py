@@ -57,7 +57,7 @@ def calibration(order: Order, distances: jax.Array) -> Linked:
 def _unbiased(order: Order, straight: Linked) -> Linked:
     distances = jnp.where(real_pairs(order), straight.distances, jnp.nan)
     shift = jnp.where(
-        _is_straight(straight), offset(distances, order.size, 3.5 * _blur(straight)), 0
+        is_straight(straight), offset(distances, order.size, 3.5 * _blur(straight)), 0
     )
     return straight._replace(distances=distances - shift)
 
@@ -83,7 +83,7 @@ def blended(kept: Order, model: Model, straight: Linked) -> tuple[Candidate, jax
     guessed = jnp.where(model.is_clean, 0, _guessed(kept, distances))
     error = jnp.sqrt(error**2 + weight * slack + misfit**2 + guessed**2)
     blend = Candidate(distances + weight * change, error, weight == 0)
-    return blend, _is_straight(straight) & ((weight > 0.25) | ~holds)
+    return blend, is_straight(straight) & ((weight > 0.25) | ~holds)
 
 
 @jit_with_wide_vectors
@@ -132,7 +132,7 @@ def _guessed(kept: Order, distances: jax.Array) -> jax.Array:
     return jnp.sqrt(mean_where(jnp.maximum(distances - reach, 0) ** 2, real_pairs(kept))) / 3
 
 
-def _is_straight(straight: Linked) -> jax.Array:
+def is_straight(straight: Linked) -> jax.Array:
     """Whether the far pairs have detours straight enough for the sample to be geodesic."""
     return straight.diagnosis.far_slack < 0.02
 

@@ -113,10 +113,11 @@ class Logistic(NamedTuple):
         self, distances: jax.Array, freedom: jax.Array, variance: jax.Array, last: Tuning
     ) -> tuple[Tuning, Scores, Weighing]:
         free = jnp.sum(jnp.maximum(freedom, jnp.minimum(self.partners, 1)))
-        flat = distances.ravel()
+        # With too few answers, the full charge would blunt them all.
+        flat, charge = distances.ravel(), jnp.minimum(_OCCAM * free, self.total / 20)
 
         def step(state: tuple[Tuning, jax.Array, jax.Array]) -> tuple[Tuning, jax.Array, jax.Array]:
-            tuning = self._scored_once(flat, state[0], _OCCAM * free)
+            tuning = self._scored_once(flat, state[0], charge)
             return tuning, jnp.abs(tuning.log_sharpness - state[0].log_sharpness), state[2] + 1
 
         start = last, jnp.float32(1), jnp.int32(0)
@@ -139,7 +140,7 @@ class Logistic(NamedTuple):
         moment = jnp.sum(information * distances) + TINY
         terms = _Terms(
             tuning,
-            _OCCAM * free,
+            charge,
             lax.rsqrt(loss + free),
             moment,
             jnp.sum(information * distances**2),
@@ -228,6 +229,20 @@ class Logistic(NamedTuple):
 
         lead, total = self._summed(add, jnp.zeros(2, jnp.float32))
         return (1 + lead / (total + TINY)) / 2
+
+    def violations(self, distances: jax.Array) -> jax.Array:
+        """For each pair, the rms change that its comparisons ask for; NaN if it has none."""
+
+        def add(sums: tuple[jax.Array, jax.Array], block: Block) -> tuple[jax.Array, jax.Array]:
+            near, far = pick(distances.ravel(), block.near), pick(distances.ravel(), block.far)
+            squares, weights = block.weights * jnp.maximum(near - far, 0) ** 2, block.weights
+            return _added(sums[0], block, squares, squares), _added(
+                sums[1], block, weights, weights
+            )
+
+        nothing = jnp.zeros(distances.size, jnp.float32)
+        squares, weights = (_mirrored(x, len(distances)) for x in self._summed(add, (nothing,) * 2))
+        return jnp.where(weights > 0, jnp.sqrt(jnp.abs(squares) / (weights + TINY)), jnp.nan)
 
     def _summed(self, add: Callable[[Total, Block], Total], start: Total) -> Total:
         def add_block(k: jax.Array, total: Total) -> Total:

@@ -23,8 +23,8 @@ from jax_ordinal._methods.geometry.spectrum import outer_spectrum
 _FUNCTIONS, _ROUNDS, _STEPS = 32, 6, 20
 # The kernel is exp(-decay d) at a mean distance of 1. The prior follows a power of its spectrum.
 _DECAY, _SMOOTHNESS = 2, 1.5
-# With no detail to find, the correction's degrees of freedom dwindle to a few.
-_SIGNIFICANT = 50
+# The least gain in Akaike's criterion, and so the fewest degrees of freedom worth going on with.
+_SIGNIFICANT = 20
 
 
 class _Detail(NamedTuple):
@@ -32,10 +32,12 @@ class _Detail(NamedTuple):
     variance: jax.Array  # the prior's, up to the kernel's eigenvalues
     freedom: jax.Array
     tuning: Tuning
+    cost: jax.Array  # Akaike's criterion, before the last round's descent
+    first_cost: jax.Array
 
 
 @jax.jit
-def detailed(data: Logistic, model: Model, real: jax.Array) -> Model:
+def detailed(data: Logistic, model: Model, noise: Tuning, real: jax.Array) -> Model:
     """The model with its `real` pairs corrected, if the answers call for that."""
     unit = mean_where(model.candidate.distances, real) + TINY
     smooth = model.candidate.distances / unit
@@ -73,18 +75,23 @@ def detailed(data: Logistic, model: Model, real: jax.Array) -> Model:
         vector = minimised(loss, shape.size + 1, _STEPS, jnp.float32(0.1))
         now = last.coefficients + scale * vector[1:].reshape(shape.shape)
         free = jnp.sum(hold * scale**2) / 2
-        return _Detail(now, jnp.sum(now**2 / shape) / (free + TINY) + 1e-9, free, tuning)
+        variance, cost = jnp.sum(now**2 / shape) / (free + TINY) + 1e-9, weighing.terms.unit**-2
+        first = jnp.where(last.tuning.rounds == noise.rounds, cost, last.first_cost)
+        return _Detail(now, variance, free, tuning, cost, first)
 
-    loose = 0.01 * jnp.sum(items) ** 2
-    start = _Detail(jnp.zeros_like(shape), loose, jnp.float32(2 * _SIGNIFICANT), data.untuned())
-    end = while_loop(
-        lambda last: (last.tuning.rounds < _ROUNDS) & (last.freedom > _SIGNIFICANT), round_, start
-    )
+    def going(last: _Detail) -> jax.Array:
+        rounds = last.tuning.rounds - noise.rounds
+        return (rounds == 0) | ((rounds < _ROUNDS) & (last.freedom > _SIGNIFICANT))
+
+    zero, loose = jnp.float32(0), 0.01 * jnp.sum(items) ** 2
+    end = while_loop(going, round_, _Detail(jnp.zeros_like(shape), loose, zero, noise, zero, zero))
     distances = jnp.where(real, smooth + change(end.coefficients), 0)
     distances -= jnp.where(real, jnp.minimum(jnp.min(jnp.where(real, distances, 1)) - 1e-3, 0), 0)
-    needed = (end.freedom > _SIGNIFICANT) & jnp.isfinite(jnp.sum(distances))
+    needed = (end.first_cost - end.cost > _SIGNIFICANT) & jnp.isfinite(jnp.sum(distances))
+    noise_left = end.cost / end.first_cost
     corrected = model._replace(
-        candidate=Candidate(distances * unit, model.candidate.error, jnp.bool_(False)),
+        candidate=Candidate(distances * unit, model.candidate.error * noise_left, jnp.bool_(False)),
+        agreement=1 - (1 - model.agreement) * noise_left,
         geometry=replace(model.geometry, holds=jnp.bool_(False)),
     )
     return chosen(needed, corrected, model)

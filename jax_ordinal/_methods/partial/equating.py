@@ -30,7 +30,7 @@ def normal_scores(x: Comparisons) -> jax.Array:
 
 
 @jax.jit
-def equated(x: Comparisons, guess: jax.Array, rounds: jax.Array) -> jax.Array:
+def equated(x: Comparisons, rounds: jax.Array, guess: jax.Array) -> jax.Array:
     """Values that follow every list, starting from a guess. Each round averages the rank images.
 
     A list's rank image (Guttman, 1968) is the present values of its pairs, dealt out in the list's

@@ -43,11 +43,12 @@ def _packed(x: Comparisons, blocks: int) -> Logistic:
         room = jnp.zeros(blocks * BLOCK, values.dtype)
         return room.at[slots].set(values, mode="drop").reshape(blocks, BLOCK)
 
+    # A pair that is in no list of neighbours is bounded from one side only, and counts as half.
     return Logistic(
         Block(*map(packed, every)),
         (turn[-1] + BLOCK - 1) // BLOCK,
         jnp.sum(every.weights),
-        jnp.sum(listings(x) > 0, axis=1, dtype=jnp.float32),
+        jnp.sum(listings(x) > 0, axis=1, dtype=jnp.float32) / (2 if x.local else 1),
         jnp.bool_(False),
         jnp.int32(6 if x.local else 2),
     )
@@ -73,7 +74,13 @@ def _sampled(lists: Rankings, n: int, local: bool) -> list[Block]:
             jnp.int32
         )
         near, hidden = (jnp.take_along_axis(x, place, 1) for x in (pairs, withheld))
-        return Block(near, pairs, weights, hidden if local else withheld)
+        if local:
+            return Block(near, pairs, weights, hidden)
+        # In a noisy list, near places are in no order at all, and would drown the far ones.
+        apart = (lists.ahead - first).astype(jnp.float32) / (lists.lengths() + 1).astype(
+            jnp.float32
+        )
+        return Block(near, pairs, weights * 3 * jnp.sqrt(jnp.abs(apart)), withheld)
 
     lag = lax.pow(jnp.maximum(lists.ahead, 1).astype(jnp.float32) / 2 + 0.5, fraction(salt)) * 2
     again = (lists.ahead > 1) & (are_neighbors(lists) if local else True)

@@ -136,8 +136,8 @@ def whole_order(order: Order, kept: Array | None = None, most: int | None = None
 
 
 @partial(jax.jit, static_argnums=1)
-def among_neighbors(order: Order, k: int) -> tuple[Comparisons, jax.Array]:
-    """What an order says of each item's k nearest pairs and any that tie with them; their mask."""
+def among_neighbors(order: Order, k: int) -> Comparisons:
+    """What an order says of each item's k nearest pairs and any that tie with them."""
     n = len(order.ranks)
     seen = pair_mask(n, order.size) & (order.ranks != MISSING)
     # Duplicates are the same item, and take up no places.
@@ -146,4 +146,4 @@ def among_neighbors(order: Order, k: int) -> tuple[Comparisons, jax.Array]:
     near = seen & (order.ranks <= reach)
     rows = _by_row(jnp.minimum(order.ranks, reach + 1), seen)
     blocks = rows, whole_order(order, near | near.T, max(min(2 * k * n, len(order.pairs) - 1), 3))
-    return Comparisons(blocks, order.size, order.status, n, local=True), near | near.T
+    return Comparisons(blocks, order.size, order.status, n, local=True)
