@@ -1,0 +1,159 @@
+"""The constructors of partial orders, and the logistic loss, with no search compiled."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from reference import noisy_triplets, plane
+from scipy.sparse import csr_array
+
+import jax_ordinal as jo
+from jax_ordinal._methods.partial.sampling import likelihood
+
+pytestmark = pytest.mark.quick
+CYCLE = [(0, 1, 2), (1, 2, 3), (2, 3, 0)]
+
+
+def stated(x):
+    """Every (nearer pair, farther pair) that `x` holds, with its count, by label."""
+    names, found = x.labels or range(x.n), {}
+    for block in x.rankings:
+        for one, other, ahead, count in zip(*map(np.asarray, jax.tree.leaves(block)), strict=True):
+            pairs = [frozenset((names[a], names[b])) for a, b in zip(one, other, strict=True)]
+            for near, far in itertools.permutations(range(len(pairs)), 2):
+                if 0 <= ahead[near] < ahead[far]:
+                    found[pairs[near], pairs[far]] = found.get((pairs[near], pairs[far]), 0) + count
+    return found
+
+
+def expected(*comparisons):
+    return {(frozenset(near), frozenset(far)): count for near, far, count in comparisons}
+
+
+def test_each_kind_of_answer_states_its_comparisons():
+    assert stated(jo.from_triplets([(2, 0, 1)] * 2)) == expected(((2, 0), (2, 1), 2))
+    assert stated(jo.from_quadruplets([list("abcd")], counts=[3])) == expected(("ab", "cd", 3))
+    assert stated(jo.from_odd_one_out([list("abc")])) == expected(("ab", "ac", 1), ("ab", "bc", 1))
+    whole = np.array(CYCLE)
+    for same in whole.astype(float), whole.astype(np.uint8), jnp.array(whole), pd.DataFrame(whole):
+        assert stated(jo.from_triplets(same)) == stated(jo.from_triplets(CYCLE))
+
+
+def test_a_table_is_read_by_its_headings_and_categories():
+    table = pd.DataFrame({"count": [4], "farther": "c", "anchor": "a", "nearer": "b"})
+    assert stated(jo.from_triplets(table)) == expected(("ab", "ac", 4))
+    numbers = pd.DataFrame([[30, 10, 20]]).astype(pd.CategoricalDtype([30, 20, 10]))
+    assert jo.from_triplets(numbers).labels == (30, 20, 10)
+
+
+@pytest.mark.parametrize("similarity", [False, True])
+def test_rows_compare_only_their_own_distinct_values(rng, similarity):
+    x = np.where(rng.random((7, 7)) < 0.2, np.nan, rng.integers(4, size=(7, 7)))
+    x[0, 1] = np.inf
+    wanted = expected(
+        *(
+            ((a, b), (a, c), 1)
+            for a, b, c in itertools.permutations(range(7), 3)
+            if x[a, b] < x[a, c]
+        )
+    )
+    given, seen = -x if similarity else x, np.nonzero(~np.isnan(x))
+    for form in given, csr_array((given[seen], seen), (7, 7)):
+        assert stated(jo.from_rows(form, similarity=similarity)) == wanted
+
+
+def test_neighbors_come_before_all_other_items():
+    table = pd.DataFrame([["b", "c"], ["a", None], ["d", "b"], ["c", "b"]], list("abcd"))
+    found = stated(jo.from_neighbors(table))
+    assert len(found) == 11
+    assert found.items() >= expected(("ab", "ac", 1), ("ac", "ad", 1), ("ba", "bd", 1)).items()
+    nearest = np.array([[1, 2], [0, -1], [3, 1], [2, 1]])
+    assert stated(jo.from_neighbors(np.c_[range(4), nearest])) == stated(jo.from_neighbors(nearest))
+
+
+def test_a_pool_matches_labels_and_keeps_the_scales_apart():
+    def rater(names, values):
+        return pd.DataFrame(values, list(names), list(names))
+
+    line = np.array([[0, 1, 3], [1, 0, 2], [3, 2, 0]])
+    raters = [rater("abc", line), rater("dcb", 100 * line), jo.from_triplets([list("ead")])]
+    assert stated(jo.pool(raters)) == expected(
+        *[("ab", "bc", 1), ("ab", "ac", 1), ("bc", "ac", 1), ("ea", "ed", 1)],
+        *[("dc", "cb", 1), ("dc", "db", 1), ("cb", "db", 1)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jo.from_triplets(CYCLE, n=3), r"Row 1, \(1, 2, 3\), has an index"),
+        (lambda: jo.from_triplets([(0, 1, -1)]), "not one of 0 to 1"),
+        (lambda: jo.from_triplets([(0, 1, 2.5)]), "has an index"),
+        (lambda: jo.from_triplets([(0, 1, 2**32 + 2)], n=5), "has an index"),
+        (lambda: jo.from_triplets([(0, 1, 10**9)]), "GB"),
+        (lambda: jo.from_triplets([list("aba")]), r"\('a', 'b', 'a'\), compares an item"),
+        (lambda: jo.from_triplets([("a", None, "b")]), "lacks an item"),
+        (lambda: jo.from_triplets([(0, 1, 2), (0, 1)]), "differ in length"),
+        (lambda: jo.from_triplets([]), "one or more"),
+        (lambda: jo.from_triplets(CYCLE, counts=[1, -1, 1]), "Row 1.*count"),
+        (lambda: jo.from_triplets(CYCLE, counts=[1]), "one number for each"),
+        (lambda: jo.from_quadruplets([(0, 1, 1, 0)]), "with itself"),
+        (lambda: jax.jit(jo.from_triplets)(np.array(CYCLE)), "give n"),
+        (lambda: jo.from_neighbors([[1, 1], [0, 2], [0, 1]]), "twice"),
+        (lambda: jo.from_neighbors([[1], [3], [0]]), "not one of 0 to 2"),
+        (lambda: jo.from_rows(np.ones((3, 4))), "square"),
+        (lambda: jo.pool([np.ones(3), np.ones(6)]), "different numbers of items"),
+        (lambda: jo.pool([np.ones(3), np.tri(3)[::-1] * [1, 2, 3]]), "index 1.*asymmetric"),
+        (lambda: jo.pool([np.ones(3), jo.from_triplets([list("abc")])]), "Only some"),
+        (lambda: jo.recover(jo.from_triplets(CYCLE, n=5)), "in no comparison: 4"),
+        (lambda: jo.recover(jo.from_triplets(CYCLE, counts=[1, 0, 0])), "in no comparison: 3"),
+        (
+            lambda: jo.recover(jo.from_triplets([list("abc"), list("def"), list("efd")])),
+            r"groups \['a', 'b', 'c'\] and \['d', 'e', 'f'\]",
+        ),
+        (lambda: jo.recover(jo.from_triplets(CYCLE), method="midpoints"), "Leave out"),
+        (lambda: jo.recover(jo.from_triplets(CYCLE), similarity=True), "takes no similarity"),
+        (lambda: jo.recover(np.ones(3), neighbors=0), "neighbors must be"),
+        (
+            lambda: jo.recover(abs(np.subtract.outer(*[[0, 1, 3, 20, 21, 23]] * 2)), neighbors=2),
+            "Keep more neighbours",
+        ),
+    ],
+)
+def test_bad_input_names_its_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_traced_constructors_agree_with_eager_ones_and_flag_bad_rows(rng):
+    truth = plane(rng, 6).astype(np.float32)
+    nearest = truth.argsort(1)[:, :3]
+    for make, x in (jo.from_rows, truth), (jo.from_neighbors, nearest), (jo.pool, [truth] * 2):
+        assert stated(jax.jit(make)(x)) == stated(make(x))
+    assert jax.jit(jo.from_neighbors)(nearest + 1).status == jo.Status.BAD_COMPARISON
+
+
+def test_the_loss_has_the_gradient_of_its_value(rng):
+    truth = jnp.asarray(2 * plane(rng, 12), jnp.float32)
+    data = likelihood(jo.from_triplets(noisy_triplets(np.asarray(truth), 400, 0.3)))
+
+    @jax.jit
+    def slopes(step):
+        tuning = data.untuned()._replace(rounds=jnp.int32(2), power=0.5, lapse=0.1)
+        tuning = jax.tree.map(lambda x: jnp.asarray(x) + 0, tuning)
+        weighing = data.retune(truth, jnp.ones(12), jnp.ones(12), tuning)[2]
+
+        def misfit(t):
+            return data.misfit(weighing, truth + t * step, jnp.ones(1) * t)
+
+        value, slope = jax.jvp(lambda t: misfit(t)[0], (0.1,), (1.0,))
+        _, pull, on_extra = misfit(0.1)
+        return value, slope, jnp.sum(pull * step) / 2 + on_extra[0]
+
+    value, by_jax, by_hand = slopes(jnp.asarray(plane(rng, 12), jnp.float32))
+    assert np.isfinite(value)
+    assert_allclose(by_hand, by_jax, rtol=1e-3)
