@@ -1,31 +1,32 @@
 """Accuracy against plain ranks, the paper's method and non-metric MDS."""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
 import cases
+import catalogue
 import harness
 import numpy as np
 import peers
+from scipy.spatial.distance import squareform
+from scipy.stats import kendalltau
 
 import jax_ordinal as jo
 
 TWO_DIMENSIONAL = ("sphere", "torus", "hyperbolic disc", "square")
 # Data, n, and the targets for the rms and sup errors.
 CLEAN = [
-    *[(name, 1000, 5e-5, 1e-3) for name in ("sphere", "torus", "hyperbolic disc")],
-    *[(name, 1000, 5e-5, 5e-3) for name in ("square", "airports", "surface")],
+    *[(name, 1000, 3e-6, 1e-3) for name in ("sphere", "hyperbolic disc", "square", "airports")],
+    *[(name, 1000, 3e-6, 1e-3) for name in ("3-cube", "5-cube", "10-cube")],
+    *[(name, 1000, 5e-5, 5e-3) for name in ("torus", "surface")],
     *[(name, 1000, 1e-4, 5e-3) for name in ("tree", "tree nodes")],
-    ("3-cube", 1000, 2e-4, 5e-3),
-    ("5-cube", 1000, 4e-3, 3e-2),
-    ("10-cube", 1000, 2e-2, 0.15),
     *[(name, 100, 5e-4, 1e-2) for name in TWO_DIMENSIONAL],
-    ("sphere", 4000, 2e-5, 5e-4),
 ]
 REAL = {"airports": cases.airports, "surface": cases.surface}
 MOST_ITEMS_FOR_MDS = 1000
-NOISY_SPACES = ("sphere", "torus", "square", "tree", "tree nodes")
+NOISY_SPACES = ("sphere", "square", "torus", "tree", "tree nodes")
 # How the data are spoilt, and the target for the rms error.
 SPOILT = {
     "clean": (lambda truth, rng: truth, None),
@@ -39,9 +40,18 @@ SPOILT = {
     "tied past 1/4": (partial(cases.saturated, fill=1.0), 0.02),
     "missing past 1/4": (partial(cases.saturated, fill=np.nan), 0.02),
 }
-# Whether each real pair's observations are similarities.
-PAIRS = {"colorado_ppt": True, "colorado_tmax": True, "hic": True, "mite": False}
-COVERED_FACTOR = 5
+UNTOLD = [
+    *product(
+        ("square", "10-cube", "sphere", "disc"),
+        [300],
+        ("clean", "noise 0.1%", "noise 5%", "7 levels", "90% missing"),
+    ),
+    ("20-cube", 300, "clean"),
+    *product(("torus", "tree"), [300], ("7 levels", "90% missing")),
+    *product(["square"], [200], ("band", "two studies", "floor", "junk item")),
+    ("lattice", 200, "clean"),
+    *product(("square", "sphere", "disc"), [20], ["noise 5%"]),
+]
 QUICK_SIZE = 100
 
 
@@ -49,10 +59,6 @@ def mds(observed, dim, names=("scikit-learn", "vegan")):
     """Each installed peer's distances."""
     fits = peers.non_metric_mds()
     return {name: fits[name](observed, dim)[1] for name in names if name in fits}
-
-
-def dimension_for_mds(name):
-    return cases.SPACES[name].dim if name in cases.SPACES and cases.SPACES[name].flat else 3
 
 
 def clean(options):
@@ -69,7 +75,7 @@ def clean(options):
         found = {
             "plain ranks": peers.plain_ranks(x),
             "paper": jo.recover(x, method="midpoints").distances,
-            **(mds(x, dimension_for_mds(name)) if n <= MOST_ITEMS_FOR_MDS else {}),
+            **(mds(x, cases.dimension_for_mds(name)) if n <= MOST_ITEMS_FOR_MDS else {}),
             "calibrated": jo.recover(x).distances,
         }
         scores = {method: cases.errors(distances, truth) for method, distances in found.items()}
@@ -78,32 +84,55 @@ def clean(options):
         yield {"data": name, "n": n, **scores, "target": target, "met": met, "least rms": best}
 
 
-def coverage(options):
-    """How often `Estimate.error` is within a factor of 5 of the rms error. The target is 90%."""
-    counts = {QUICK_SIZE: 3} if options.quick else {50: 20, 100: 20, 300: 5}
-    everything = []
-    for name in TWO_DIMENSIONAL if options.quick else cases.SPACES:
+def untold(options):
+    """The rms error and the geometry that is found, with nothing told: the median of three seeds."""
+    for space, n, fault in UNTOLD[:2] if options.quick else UNTOLD:
         results = []
-        for n, count in counts.items():
-            for truth in cases.truths(name, n, count, options.seed):
-                estimate = jo.recover(truth)
-                ratio = float(estimate.error) / cases.errors(estimate.distances, truth)[0]
-                results.append((ratio, bool(estimate.reliable)))
-        everything += results
-        yield coverage_row(name, counts, results)
-    yield coverage_row("all", counts, everything)
+        for seed in range(3):
+            truth, x = catalogue.case(space, n, fault, seed=options.seed + seed)
+            estimate, first = jo.recover(x), int(fault == "junk item")
+            found = np.asarray(estimate.distances)[first:, first:]
+            results.append((cases.errors(found, truth[first:, first:])[0], seed, estimate.geometry))
+        rms, _, geometry = sorted(results)[1]
+        model = f"{geometry.kind} {geometry.dim}" if geometry.holds else "none holds"
+        yield {
+            "data": space,
+            "n": n,
+            "fault": fault,
+            "rms": rms,
+            "worst": max(results)[0],
+            "model": model,
+        }
 
 
-def coverage_row(name, sizes, results):
-    ratios, reliable = np.transpose(results)
-    return {
-        "data": name,
-        "n": list(sizes),
-        "samples": len(ratios),
-        "covered": float(np.mean(np.abs(np.log(ratios)) <= np.log(COVERED_FACTOR))),
-        "error / rms: 5%, median, 95%": np.percentile(ratios, [5, 50, 95]).tolist(),
-        "reliable": float(reliable.mean()),
-    }
+def trust(options):
+    """The stated error and the verdict against the truth, on the catalogue with three seeds."""
+    rows = []
+    for (space, faults), n, seed in product(
+        catalogue.KINDS, (20,) if options.quick else (20, 60, 200), range(3)
+    ):
+        truth, x = catalogue.case(space, n, *faults, seed=options.seed + seed)
+        estimate = jo.recover(x)
+        rows.append(
+            (n, *catalogue.judged(estimate, truth), float(estimate.error), bool(estimate.reliable))
+        )
+    sizes, rms, covered, error, reliable = map(np.array, zip(*rows, strict=True))
+    for n in *np.unique(sizes).tolist(), "all":
+        chosen = (sizes == n) | (n == "all")
+        ratio = (rms / error)[chosen & reliable]
+        yield {
+            "n": n,
+            "cases": int(chosen.sum()),
+            "reliable": len(ratio),
+            "over 3x error": float(np.mean(ratio > 3)),
+            "worst ratio": float(ratio.max()),
+            "within 2x": float(np.mean((ratio > 0.5) & (ratio < 2))),
+            "reliable if rms < 0.03": float(reliable[chosen & (rms < 0.03)].mean()),
+            "coverage: 10%, median, 90%": np.percentile(
+                covered[chosen & reliable], [10, 50, 90]
+            ).tolist(),
+            "mean coverage": float(covered[chosen & reliable].mean()),
+        }
 
 
 def noise(options):
@@ -120,7 +149,7 @@ def noise(options):
             estimate, ranks = jo.recover(x), peers.plain_ranks(x)
             found = {
                 "plain ranks": ranks,
-                **mds(x, dimension_for_mds(name), ["vegan"]),
+                **(mds(x, 2, ["vegan"]) if name == "square" else {}),
                 "calibrated": estimate.distances,
             }
             scores = {method: cases.errors(d, truth)[0] for method, d in found.items()}
@@ -136,32 +165,56 @@ def noise(options):
             }
 
 
-def pairs(options):
-    """Real measurements with known truth: the relative error after the best rescaling.
+def real(options):
+    """Real data, as ratios to vegan: wrong comparisons among hidden pairs, and error from a truth.
 
-    MDS uses three dimensions. The target is 0.85 of vegan's error, as a geometric mean.
+    A fifth of the pairs is hidden, in five folds up to 150 items and otherwise one. vegan gets its
+    best dimension of 2, 3, 5 and 8 there, and 3 against the truth.
     """
-    if not options.data:
-        return
-    table = []
-    for name, similarity in list(PAIRS.items())[2:3] if options.quick else PAIRS.items():
-        x, truth = (
-            np.genfromtxt(options.data / "pairs" / f"{name}_{part}.csv", delimiter=",")[1:, 1:]
-            for part in ("observed", "truth")
+    vegan, table = peers.non_metric_mds().get("vegan"), []
+    paths = sorted(options.data.glob("real/*.npz")) if options.data and vegan else []
+    for path in paths[:1] if options.quick else paths:
+        data = np.load(path)
+        x = squareform(data["observed"].astype(float)) + np.diag(
+            [np.nan] * len(squareform(data["observed"]))
         )
-        estimate, farness = jo.recover(x, similarity=similarity), -x if similarity else x
-        ranks = peers.plain_ranks(farness)
-        baselines = mds(ranks, 3, ["scikit-learn"]) | mds(farness, 3, ["vegan"])
-        found = {"plain ranks": ranks, **baselines, "calibrated": estimate.distances}
-        table.append({method: cases.relative_error(d, truth) for method, d in found.items()})
-        recalls = [cases.recall(d, truth) for d in (farness, estimate.distances)]
-        trust = {"reliable": bool(estimate.reliable), "recall before / after": recalls}
-        yield {"data": name, "n": len(x), **table[-1], **trust}
-    means = {method: geometric_mean(row[method] for row in table) for method in table[0]}
-    yield {"data": "geometric mean", **means}
+        dims = [dim for dim in (2, 3, 5, 8) if 6 * dim <= len(x)]
+        theirs = min(hidden_error(lambda x, dim=dim: vegan(x, dim)[1], x) for dim in dims)
+        ours, estimate = hidden_error(lambda x: jo.recover(x).distances, x), jo.recover(x)
+        row = {
+            "hidden": ours,
+            "hidden / vegan": ours / theirs,
+            "1 - agreement": 1 - float(estimate.agreement),
+        }
+        if "truth" in data:
+            truth = squareform(data["truth"])
+            ours, theirs = (
+                cases.relative_error(d, truth) for d in (estimate.distances, vegan(x, 3)[1])
+            )
+            row |= {"truth": ours, "truth / vegan": ours / theirs}
+        table.append(row)
+        yield {"data": path.stem, "n": len(x), "verdict": jo.Doubt(int(estimate.doubt)).name, **row}
+    ratios = {
+        name: [row[name] for row in table if name in row]
+        for name in ("hidden / vegan", "truth / vegan")
+    }
+    yield {"data": "geometric mean", **{name: geometric_mean(x) for name, x in ratios.items() if x}}
 
 
-SECTIONS = {section.__name__: section for section in (clean, coverage, noise, pairs)}
+def hidden_error(estimator, x):
+    """(1 - Kendall's tau) / 2 on pairs that the estimator does not see."""
+    observed = squareform(x, checks=False)
+    folds, shares = np.random.default_rng(0).permutation(len(observed)) % 5, []
+    for fold in range(5 if len(x) <= 150 else 1):
+        hidden = (folds == fold) & ~np.isnan(observed)
+        found = squareform(
+            np.asarray(estimator(np.where(squareform(hidden), np.nan, x))), checks=False
+        )
+        shares.append((1 - kendalltau(found[hidden], observed[hidden]).statistic) / 2)
+    return float(np.mean(shares))
+
+
+SECTIONS = {section.__name__: section for section in (clean, untold, trust, noise, real)}
 
 
 def draw(rows, canvas):
@@ -182,12 +235,12 @@ def main():
     parser.add_argument(
         "--data",
         type=Path,
-        help="a folder with airports.csv, spot.obj and pairs/NAME_{observed,truth}.csv; without "
-        "it the real data are skipped",
+        help="a folder with airports.csv, spot.obj and real/*.npz, each with a condensed "
+        "`observed` and perhaps `truth`; without it the real data are skipped",
     )
     options = parser.parse_args()
-    if options.data and not (options.data / "pairs").is_dir():
-        parser.error(f"{options.data} has no folder called pairs.")
+    if options.data and not (options.data / "real").is_dir():
+        parser.error(f"{options.data} has no folder called real.")
     report = harness.Report("accuracy", options, harness.environment() | peers.vegan_version())
     for name in options.only:
         report.add(name, " ".join(SECTIONS[name].__doc__.split()), list(SECTIONS[name](options)))

@@ -37,6 +37,11 @@ SPACES = {
 SEED = 7001
 
 
+def dimension_for_mds(space):
+    """The true one of flat data, and otherwise three."""
+    return SPACES[space].dim if space in SPACES and SPACES[space].flat else 3
+
+
 def truth(space, n, seed=SEED):
     """A sample's distances on the host, with diameter 1."""
     distances = np.asarray(SPACES[space].sampler(jax.random.key(seed), n).distances, float)

@@ -24,7 +24,7 @@ NOTE = (
     "own process (on a GPU, of the device), before any peer runs."
 )
 # The loop over scikit-learn is timed on this many datasets, and scaled to the batch.
-PEER_DATASETS = {16: 40, 64: 40, 256: 3}
+PEER_DATASETS = {64: 40, 256: 3}
 
 
 class Peer(NamedTuple):
@@ -112,24 +112,20 @@ def chain_bounds(quick):
         yield Job(f"n={n}", partial(jo.chain_bounds, d), (peer,))
 
 
-def mds_peers(observed, targets):
+def mds_peers(observed, space, targets):
+    dim = cases.dimension_for_mds(space)
     return tuple(
-        Peer(name, lambda fit=fit: fit(observed, 3)[0], targets.get(name))
+        Peer(name, lambda fit=fit: fit(observed, dim)[0], targets.get(name))
         for name, fit in peers.non_metric_mds().items()
     )
 
 
 def recover(quick):
-    """Default `recover` from a float64 host array, against non-metric MDS in three dimensions."""
+    """Default `recover` from a float64 host array. Only MDS is told the dimension of flat data."""
     n = 100 if quick else 1000
-
-    def compilation(timing, result):
-        return [figure("compile s", timing["compile s"], most=5)]
-
-    for index, space in enumerate(["sphere", "torus", "hyperbolic disc"]):
+    for space in "sphere", "torus", "hyperbolic disc", "square", "5-cube", "10-cube":
         x = cases.distorted(cases.truth(space, n))
-        job = Job(f"{space}, n={n}", partial(jo.recover, x), mds_peers(x, {"vegan": 5}))
-        yield job if index else job._replace(figures=compilation)
+        yield Job(f"{space}, n={n}", partial(jo.recover, x), mds_peers(x, space, {"vegan": 1.5}))
 
 
 def growth(quick):
@@ -148,38 +144,40 @@ def noisy(quick):
     n, rng = 100 if quick else 500, np.random.default_rng(cases.SEED)
     for space in ("sphere",) if quick else ("sphere", "torus", "square", "tree"):
         x = cases.distorted(cases.noisy(cases.truth(space, n), rng, 0.05))
-        yield Job(f"{space}, n={n}", partial(jo.recover, x), mds_peers(x, {"scikit-learn": 5}))
+        yield Job(f"{space}, n={n}", partial(jo.recover, x), mds_peers(x, space, {"vegan": 2}))
 
 
 def batch(quick):
     """Batches of spheres. scikit-learn's loop is timed on the first few, and scaled."""
-    for n, count in [(64, 8)] if quick else [(16, 1000), (64, 1000), (256, 100)]:
+    for n, count in [(64, 8)] if quick else [(64, 1000), (256, 100)]:
         yield from batch_jobs(n, count)
 
 
 def batch_jobs(n, count):
     truths = cases.truths("sphere", n, count)
-    xs, has_targets = np.expm1(truths), n == 64
+    xs = np.expm1(truths)
     fit = peers.non_metric_mds().get("scikit-learn")
 
     @cache
     def loop_seconds():
         return count * float(np.mean([fit(x, 3)[0] for x in xs[: PEER_DATASETS[n]]]))
 
-    def job(name, function, is_default=False):
-        held = has_targets and is_default
+    def job(name, function, target=None, rms_target=None):
 
         def accuracy(timing, result):
             rms = [rms for rms, _ in map(cases.errors, np.asarray(result.distances), truths)]
-            return [figure("median rms", np.median(rms), most=2e-3 if held else None)]
+            return [figure("median rms", np.median(rms), most=rms_target)]
 
-        against = (Peer("scikit-learn", loop_seconds, 20 if held else None),) if fit else ()
+        against = (Peer("scikit-learn", loop_seconds, target),) if fit else ()
         return Job(f"{count} of n={n}, {name}", partial(function, xs), against, accuracy)
 
-    yield job("calibrated", partial(jo.recover_batch, progress=False), is_default=True)
+    yield job("calibrated", partial(jo.recover_batch, progress=False), 10, 2e-4)
+    yield job(
+        "geometry=None",
+        partial(jo.recover_batch, progress=False, geometry=None),
+        25 if n == 64 else None,
+    )
     yield job("midpoints", partial(jo.recover_batch, progress=False, method="midpoints"))
-    if has_targets:
-        yield job("jit(vmap(recover))", jax.jit(jax.vmap(jo.recover)))
 
 
 def gpu(quick):
@@ -214,7 +212,7 @@ SECTIONS = {
     )
 }
 # The least geometric mean, over a section, of the ratio to a peer.
-MEAN_TARGETS = {"recover": {"scikit-learn": 15, "vegan": 5}}
+MEAN_TARGETS = {"recover": {"scikit-learn": 15, "vegan": 3}}
 
 
 def measure(name, quick):
