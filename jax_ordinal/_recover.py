@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_ordinal._estimate import Estimate
+from jax_ordinal._jax.blas import single_threaded_blas
 from jax_ordinal._jax.loops import When, is_concrete, when
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.settings import entry_point
@@ -161,6 +162,7 @@ def recover(
 
 
 @entry_point
+@single_threaded_blas()
 def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Estimate:
     """`recover` without the warning. The stages run at a shared size, and the result is trimmed."""
     if isinstance(x, Comparisons):

@@ -25,6 +25,7 @@ from jax_ordinal._batch.devices import (
 )
 from jax_ordinal._batch.members import Member, as_recovered, buckets, common_size, member_of, padded
 from jax_ordinal._estimate import Estimate
+from jax_ordinal._jax.blas import single_threaded_blas
 from jax_ordinal._jax.loops import is_concrete, on_cpu
 from jax_ordinal._jax.memory import require
 from jax_ordinal._jax.settings import own_checks
@@ -48,6 +49,7 @@ _SECONDS_BEFORE_A_BAR = 2.0
 _SPLIT_IT = "Split the batch into several calls."
 
 
+@single_threaded_blas()
 def recover_batch(
     xs: "Array | Order | Comparisons | Iterable[Observed | Comparisons]",
     *,

@@ -77,7 +77,7 @@ def blended(kept: Order, model: Model, straight: Linked) -> tuple[Candidate, jax
     scale = best_scale(straight.distances, distances, real)
     change = jnp.where(real, straight.distances * scale - distances, 0)
     size, slack = mean_where(change**2, real) + TINY, (diagnosis.slack * scale) ** 2
-    doubt = jnp.maximum(jnp.where(model.decisive, 2 * slack, slack), error**2)
+    doubt = jnp.maximum(jnp.where(model.decisive, 2 * slack, slack), error**2 / 4)
     weight = jnp.where(holds, jnp.maximum(1 - doubt / size, 0), size / (size + slack))
     misfit = jnp.where(holds, 0, diagnosis.far_slack * scale)
     guessed = jnp.where(model.is_clean, 0, _guessed(kept, distances))

@@ -26,12 +26,15 @@ def outer_spectrum(matrix: jax.Array, count: int, steps: int) -> Spectrum:
     This is subspace iteration with Cholesky QR. Rows of zeros, as in padding, change nothing.
     """
 
+    identity = jnp.eye(count, dtype=matrix.dtype)
+
     def step(_: jax.Array, basis: jax.Array) -> jax.Array:
         basis = matmul(matrix, basis)
         basis /= jnp.sqrt(jnp.sum(basis**2, axis=0) + TINY)
-        gram = matmul(basis.T, basis) + _JITTER * jnp.eye(count, dtype=basis.dtype)
-        factor = lax.linalg.cholesky(gram)
-        return lax.linalg.triangular_solve(factor, basis, lower=True, transpose_a=True)
+        gram = matmul(basis.T, basis) + _JITTER * identity
+        # Solving for the whole basis would wake LAPACK's threads.
+        inverse = lax.linalg.triangular_solve(lax.linalg.cholesky(gram), identity, lower=True)
+        return matmul(basis, inverse.T)
 
     rows, columns = (lax.broadcasted_iota(jnp.int32, (len(matrix), count), axis) for axis in (0, 1))
     basis = repeat(steps, step, fraction(rows * count + columns + 1) - 0.5)
