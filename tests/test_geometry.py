@@ -55,7 +55,9 @@ def test_a_thousand_items_are_placed_among_a_few(space):
 
 def test_curvature_is_in_units_of_the_diameter_and_survives_rescaling():
     estimate = check("sphere", limit=1e-4).rescaled([(0, 1, 1000.0)])
-    assert estimate.geometry.curvature == pytest.approx(np.pi**2, rel=0.01)
+    assert estimate.geometry.curvature == pytest.approx(
+        catalogue.sphere(np.random.default_rng([0, N]), N).max() ** 2, rel=1e-3
+    )
     assert_allclose(estimate.geometry.distances(), estimate.distances, rtol=1e-3)
 
 

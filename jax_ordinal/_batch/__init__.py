@@ -306,4 +306,4 @@ def _warn_of_doubts(estimates: list[Estimate]) -> None:
             f"first is at index {doubted[0]}. {Doubt(doubts[doubted[0]]).message}"
         )
     if findings:
-        warnings.warn(" ".join(findings), UnreliableWarning, 3)
+        warnings.warn(" ".join(findings), UnreliableWarning, 4)

@@ -53,7 +53,7 @@ def verdict(
     cause = first_that_holds(
         (signs.items <= 20, Doubt.TOO_FEW),
         (signs.coverage < 0.5, Doubt.WEAK_LINK),
-        (draft.geometry.dim >= 10, Doubt.MANY_DIMENSIONS),
+        (_has_many_dimensions(draft), Doubt.MANY_DIMENSIONS),
         (imprecise, Doubt.IMPRECISE),
     )
     has_junk = (worst > _LARGEST_RELIABLE_ERROR) & (worst > 5 * others)
@@ -70,3 +70,10 @@ def verdict(
     )
     least = jnp.where(open_doubt != 0, UNDETERMINED, UNDETERMINED * jnp.sqrt(draft.bottleneck))
     return doubt, jnp.where(signs.items <= 2, 0, jnp.fmax(error, least))
+
+
+def _has_many_dimensions(draft: Draft) -> jax.Array:
+    """Heavy noise adds axes too, but they are weak and predict little."""
+    variances = jnp.sum(draft.geometry.points**2, axis=0)
+    evenly = jnp.sum(variances) ** 2 > 8 * jnp.sum(variances**2)
+    return (draft.geometry.dim >= 10) & (evenly | (draft.agreement > 0.85))

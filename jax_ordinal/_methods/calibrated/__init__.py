@@ -70,7 +70,9 @@ def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, j
     seen, ours = real_pairs(kept) & (kept.ranks >= 0), model.candidate.distances
     difference = ours * best_scale(ours, linked.distances, seen) - linked.distances
     agrees = mean_where(difference**2, seen) < (10 * linked.diagnosis.error) ** 2
-    geodesic = (model.geometry.dim <= 2) | jnp.where(linked.is_exact(), agrees, model.is_clean)
+    geodesic = ((model.geometry.dim <= 2) & ~model.has_offsets()) | jnp.where(
+        linked.is_exact(), agrees, model.is_clean
+    )
     settled = model.decisive & geodesic
     # Wild pairs loosen the triples far more than a robust fit's residuals.
     diagnosis = linked.diagnosis

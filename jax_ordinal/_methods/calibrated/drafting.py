@@ -57,7 +57,7 @@ def drafted(
     )
     return Draft(
         distances=distances,
-        is_metric=by_steps | (is_model & model.decisive & bool(denoise)),
+        is_metric=by_steps | (is_model & model.is_metric & bool(denoise)),
         linked=values,
         error=error,
         item_variances=jnp.where(by_link | by_steps, 1, model.item_variances),

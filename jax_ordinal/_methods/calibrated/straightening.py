@@ -76,7 +76,10 @@ def blended(kept: Order, model: Model, straight: Linked) -> tuple[Candidate, jax
     distances, error, _ = model.candidate
     scale = best_scale(straight.distances, distances, real)
     change = jnp.where(real, straight.distances * scale - distances, 0)
-    size, slack = mean_where(change**2, real) + TINY, (diagnosis.slack * scale) ** 2
+    # Items with offsets are dead ends, whose slack is no fault if enough others are straight.
+    dead_ends = model.has_offsets() & is_straight(straight) & (kept.size > 150)
+    slack = (jnp.where(dead_ends, _blur(straight), diagnosis.slack) * scale) ** 2
+    size = mean_where(change**2, real) + TINY
     doubt = jnp.maximum(jnp.where(model.decisive, 2 * slack, slack), error**2 / 4)
     weight = jnp.where(holds, jnp.maximum(1 - doubt / size, 0), size / (size + slack))
     misfit = jnp.where(holds, 0, diagnosis.far_slack * scale)
@@ -134,7 +137,7 @@ def _guessed(kept: Order, distances: jax.Array) -> jax.Array:
 
 def is_straight(straight: Linked) -> jax.Array:
     """Whether the far pairs have detours straight enough for the sample to be geodesic."""
-    return straight.diagnosis.far_slack < 0.02
+    return (straight.diagnosis.far_slack < 0.02) | (straight.diagnosis.slack < 0.015)
 
 
 def _blur(straight: Linked) -> jax.Array:
@@ -181,5 +184,7 @@ def _if_supported(
     absorbed = jnp.hypot(
         jnp.minimum(model.scatter(), 3 * sharp.error) * jnp.sqrt(leverage), model.drift
     )
-    sharp = sharp._replace(error=jnp.hypot(sharp.error, absorbed))
-    return chosen(after <= before * (1.02 + leverage / 2), sharp, blend)
+    # A curved model has straight triples of its own, so part of its doubt remains too.
+    remains = jnp.minimum(model.candidate.error, model.scatter()) / 4
+    sharp = sharp._replace(error=jnp.sqrt(sharp.error**2 + absorbed**2 + remains**2))
+    return chosen(model.is_coarse | (after <= before * (1.02 + leverage / 2)), sharp, blend)

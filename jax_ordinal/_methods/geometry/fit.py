@@ -157,7 +157,9 @@ def _descended(
         stiffness, prior, real[:, None] & jnp.append(_live(model), shape.offsets)
     )
     # Once the items have followed, a unit of curvature changes a distance by about 0.006.
-    bending = jnp.where(shape.bends(), lax.rsqrt(2e-5 * jnp.sum(stiffness.total) + 1), 0)
+    # On a closed loop it only sets the scale.
+    is_loop = (shape.axes == 1) & (at.curvature > 1.5)
+    bending = jnp.where(shape.bends() & ~is_loop, lax.rsqrt(2e-5 * jnp.sum(stiffness.total) + 1), 0)
 
     depth = jnp.where(at.curvature < -4, 0.2, 0)
 

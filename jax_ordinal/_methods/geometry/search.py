@@ -85,7 +85,7 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
             sound = jnp.isfinite(model.scores.score + jnp.sum(distances)) & ~is_replicate
             # Axes near the edge of the noise fit more of it than their parameters account for.
             added = jnp.sum(model.freedom - standing.best.freedom) / (data.count + 1)
-            rival -= jnp.where(standing.holds(), jnp.maximum(added, 0) / 4, 0)
+            rival -= jnp.where(standing.holds(data), jnp.maximum(added, 0) / 4, 0)
             kept = sound & (model.scores.score < rival)
 
             def examined(_: Spectrum) -> Spectrum:
@@ -141,7 +141,7 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
     return Fitted(
         best,
         jnp.where(decisive, distances, average.distances * unit),
-        standing.holds(),
+        standing.holds(data),
         decisive,
         jnp.sqrt(average.variance)
         * unit

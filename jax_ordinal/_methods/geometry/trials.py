@@ -30,9 +30,9 @@ class Step(IntEnum):
     TRILATERATED = auto()  # the same from another start
     MIRRORED = auto()  # with a block flipped about the few items that it shares with the rest
     UNBENT = auto()  # the same, held flat: with few pairs an item, curvature can trap a fit
+    OFFSETS = auto()
     RICH = auto()  # every axis, flat, with offsets; the priors shrink what is not needed
     CURVED = auto()
-    OFFSETS = auto()
     WIDER = auto()  # new axes from the residuals
     ROUNDER = auto()  # a sphere of one dimension fewer
     NARROWER = auto()  # without the axes past a gap in their strengths
@@ -61,14 +61,18 @@ class Standing(NamedTuple):
     step: jax.Array  # the first trial that may still run
     repeats: jax.Array
 
-    def holds(self) -> jax.Array:
-        """Whether the best model leaves no structure in the residuals."""
-        return jnp.max(jnp.abs(self.residuals.values)) < _STRUCTURE
+    def holds(self, data: Likelihood) -> jax.Array:
+        """Whether the best model leaves no structure in the residuals.
+
+        The residuals of an exact fit are the ranks' own wander, which is not quite white.
+        """
+        exact = self.best.scores.noise * data.count < 4
+        return jnp.max(jnp.abs(self.residuals.values)) < jnp.where(exact, 2, 1) * _STRUCTURE
 
     def decisive(self, data: Likelihood, real: jax.Array) -> jax.Array:
         """Whether it holds, with so little noise or so many pairs that a fault would have shown."""
         degree = jnp.sum(data.degree()) / jnp.sum(real.astype(jnp.float32))
-        return self.holds() & (
+        return self.holds(data) & (
             self.best.scores.noise < 0.25 * lax.rsqrt(data.count + 1) + 1e-5 * degree**2
         )
 
@@ -110,7 +114,7 @@ def first_model(data: Likelihood, brief: Brief, start: Start) -> Model:
 
 def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tuple]:
     best, allowed, real = standing.best, brief.allowed, brief.real
-    at, shape, holds = best.at, best.shape, standing.holds()
+    at, shape, holds = best.at, best.shape, standing.holds(data)
     unsure = ~standing.decisive(data, real)
     size = jnp.sum(real.astype(jnp.float32))
     lean = first_model(data, brief, brief.spectral)
@@ -185,7 +189,7 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
         Step.OFFSETS: (
             ~holds & allowed.offsets & ~shape.offsets & ~brief.exact_link,
             changed(offsets=allowed.offsets),
-            -_MARGIN,
+            -0.5,  # with less gain than this, the rich model does better
         ),
         Step.WIDER: (
             lacks_axes & (shape.axes < allowed.axes),
@@ -193,12 +197,12 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
             -leap,
         ),
         Step.ROUNDER: (
-            may_round & jnp.where(given, unsure, holds & (shape.axes > 1)),
+            may_round & (given | (holds & (shape.axes > 1))),
             rounder,
             _MARGIN,
         ),
         Step.NARROWER: (
-            holds & jnp.any(gap),
+            (holds | ((best.scores.noise < 0.002) & ~brief.exact_link)) & jnp.any(gap),
             changed(axes=lax.argmax(gap, 0, jnp.int32) + 1),
             _MARGIN,
         ),
@@ -211,7 +215,7 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
             # Curvature must be significant, and large enough to matter beside the other errors.
             (6 + size / 8) / (data.count + 1)
             + 2 * best.drift
-            + jnp.where(best.scores.coarse(), 10 * _MARGIN, 0),
+            + jnp.where(best.scores.coarse(), 30 * _MARGIN, 0),
         ),
         Step.REPLICATE: (
             ~plain | (unsure & ~brief.exact_link),

@@ -102,9 +102,13 @@ def monotone(levels: jax.Array) -> jax.Array:
 
 def first_knots(count: int, live: int | jax.Array, top: jax.Array) -> jax.Array:
     """`live` knots crowded towards both ends, where pairs are sparse, then spare ones."""
-    even = jnp.minimum(lax.iota(jnp.float32, count) / jnp.float32(live - 1), 1)
-    share = even**3 / (even**3 + (1 - even) ** 3)
-    return _distinct((share * top.astype(jnp.float32)).astype(jnp.int32), jnp.int32(live), top)
+    wanted = _crowded(count, live) * top.astype(jnp.float32)
+    return _distinct(wanted.astype(jnp.int32), jnp.int32(live), top)
+
+
+def _crowded(count: int, live: int | jax.Array) -> jax.Array:
+    even = jnp.minimum(lax.iota(jnp.float32, count) / jnp.maximum(jnp.float32(live - 1), 1), 1)
+    return even**3 / (even**3 + (1 - even) ** 3)
 
 
 def next_knots(link: Link, live: jax.Array, jitter: jax.Array) -> jax.Array:
@@ -148,10 +152,19 @@ def regressed(order: Order, distances: jax.Array, live: jax.Array, count: int) -
     It leaves out wild pairs, whose place among the distances is far from that among the ranks.
     """
     edges = first_knots(count, live, order.top)
-    ranks, lengths = (pick(matrix.ravel(), order.pairs) for matrix in (order.ranks, distances))
-    counted = (ranks > 0) & (lax.iota(jnp.int32, len(ranks)) < order.starts[order.top + 1])
-    knot = pick(cells_of_ranks(edges, len(ranks)), jnp.maximum(ranks, 0)) + 1
-
+    last, positions = (
+        order.starts[order.top + 1] - 1,
+        lax.iota(jnp.int32, min(len(order.pairs), 2**17)),
+    )
+    # Of very many pairs a sample serves, which crowds towards the ends as the knots do.
+    spread = jnp.round(_crowded(len(positions), len(positions)) * last.astype(jnp.float32)).astype(
+        jnp.int32
+    )
+    positions = jnp.where(last < len(positions), positions, jnp.clip(spread, 1, last))
+    pairs = pick(order.pairs, positions)
+    ranks, lengths = (pick(matrix.ravel(), pairs) for matrix in (order.ranks, distances))
+    counted = (ranks > 0) & (positions <= last)
+    knot = jnp.minimum(jnp.searchsorted(edges, ranks), count - 1).astype(jnp.int32)
     step = jnp.clip((lengths / (jnp.max(distances) + TINY) * 255).astype(jnp.int32), 0, 255)
     places = running_sum(totals(step, counted.astype(jnp.float32), 256))
     misses = jnp.abs(pick(places, step) - lax.iota(jnp.float32, len(ranks))) / (places[-1] + 1)

@@ -233,7 +233,7 @@ def _drafted(x: Comparisons, data: Logistic, model: Model, best: Candidate) -> D
     distances = jnp.where(real, distances, 0)
     return Draft(
         distances=distances,
-        is_metric=best.is_model & model.decisive,
+        is_metric=best.is_model & model.is_metric,
         linked=distances + data.violations(distances),
         error=best.error,
         item_variances=model.item_variances,
