@@ -189,7 +189,7 @@ def _descended(
         return value + penalty, repacked(gradients)[0]
 
     tolerance = 0.003 * jnp.sum(real.astype(jnp.float32)) / jnp.float32(data.patience) ** 4
-    steps = _STEPS_A_ROUND * data.patience
+    steps = jnp.int32(_STEPS_A_ROUND * data.patience)
     vector = minimised(loss, n * (width + 1) + data.extras + 2, steps, tolerance)
     return unpacked(vector)[0]
 

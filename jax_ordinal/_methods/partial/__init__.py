@@ -90,7 +90,7 @@ def _from_neighbors(x: Comparisons, request: Request, when: When) -> tuple[Draft
 def _from_answers(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     data = likelihood(x)
     model, noise = _fitted(x, data, _survey(x)[1], request, when)
-    fine = detailed(data, model, noise, pair_mask(x.n, x.size))
+    fine = when(_may_lack_detail(data, model), partial(detailed, data, noise, x.size), model)
     order = _order_of(fine.candidate.distances, x.size)
 
     def calibrated(plain: Candidate) -> Candidate:
@@ -104,6 +104,11 @@ def _from_answers(x: Comparisons, request: Request, when: When) -> tuple[Draft, 
 
     best = when(~_is_settled(fine), calibrated, fine.candidate)
     return _drafted(x, data, model._replace(agreement=fine.agreement), best), order
+
+
+@jax.jit
+def _may_lack_detail(data: Logistic, model: Model) -> jax.Array:
+    return ~(data.is_ample() & model.decisive)
 
 
 @jax.jit

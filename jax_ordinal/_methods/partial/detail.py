@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ordinal._jax.loops import while_loop
+from jax_ordinal._jax.sizes import pair_mask
 from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import TINY, matmul, mean_where
 from jax_ordinal._methods.calibrated.candidate import Candidate
@@ -37,8 +38,9 @@ class _Detail(NamedTuple):
 
 
 @jax.jit
-def detailed(data: Logistic, model: Model, noise: Tuning, real: jax.Array) -> Model:
-    """The model with its `real` pairs corrected, if the answers call for that."""
+def detailed(data: Logistic, noise: Tuning, size: jax.Array, model: Model) -> Model:
+    """The model with its distances corrected, if the answers call for that."""
+    real = pair_mask(len(model.freedom), size)
     unit = mean_where(model.candidate.distances, real) + TINY
     smooth = model.candidate.distances / unit
     kernel = jnp.where(real, jnp.exp(-_DECAY * smooth), 0)

@@ -17,12 +17,15 @@ from jax_ordinal._methods.geometry.logistic import BLOCK, Block, Logistic
 from jax_ordinal._observations.comparisons.joining import are_neighbors, listings
 from jax_ordinal._observations.comparisons.rankings import Comparisons, Rankings
 
+# Answers an item.
+_AMPLE = 500
+
 
 def likelihood(x: Comparisons) -> Logistic:
     """The comparisons, packed into blocks."""
     needed = sum(len(b.counts) if b.are_answers else 2 * b.ahead.size for b in x.rankings)
     # Unused room costs no time, so few sizes serve, and the search is seldom compiled again.
-    room = max(3 * x.n**2, 2**15) if is_concrete(x) else needed
+    room = min(max(3 * x.n**2, 2**15), 2**20) if is_concrete(x) else needed
     while room < needed:
         room *= 4
     return _packed(x, -(-room // BLOCK))
@@ -43,15 +46,16 @@ def _packed(x: Comparisons, blocks: int) -> Logistic:
         room = jnp.zeros(blocks * BLOCK, values.dtype)
         return room.at[slots].set(values, mode="drop").reshape(blocks, BLOCK)
 
+    total, size = jnp.sum(every.weights), x.size.astype(jnp.float32)
+    partners = jnp.sum(listings(x) > 0, axis=1, dtype=jnp.float32)
+    # Ample answers that touch most pairs hold the items as firmly as a whole order does.
+    ample = (total > _AMPLE * size) & (jnp.sum(partners) > 0.6 * size**2) & (size > 256)
+    ample &= all(lists.are_answers for lists in x.rankings)
     # A pair that is in no list of neighbours is bounded from one side only, and counts as half.
-    return Logistic(
-        Block(*map(packed, every)),
-        (turn[-1] + BLOCK - 1) // BLOCK,
-        jnp.sum(every.weights),
-        jnp.sum(listings(x) > 0, axis=1, dtype=jnp.float32) / (2 if x.local else 1),
-        jnp.bool_(False),
-        jnp.int32(6 if x.local else 2),
-    )
+    partners = jnp.where(ample & (partners > 0), size - 1, partners / (2 if x.local else 1))
+    patience = jnp.where(ample, 0.4, jnp.float32(6 if x.local else 2))
+    used = (turn[-1] + BLOCK - 1) // BLOCK
+    return Logistic(Block(*map(packed, every)), used, total, partners, jnp.bool_(False), patience)
 
 
 def _sampled(lists: Rankings, n: int, local: bool) -> list[Block]:
