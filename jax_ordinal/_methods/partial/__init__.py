@@ -183,7 +183,9 @@ def _modelled(x: Comparisons, data: Logistic, fitted: Fitted, brief: Brief) -> M
         fitted = fitted._replace(
             model=fitted.model._replace(variance=least * fitted.model.variance)
         )
-    return modelled(fitted, brief, data.count)
+    # The search's average is weighted for an order's scores, and would take in far worse models.
+    own = jnp.where(pair_mask(x.n, x.size), fitted.model.at.distances(), 0)
+    return modelled(fitted._replace(distances=own, spread=fitted.spread / 2), brief, data.count)
 
 
 def _has_answers(x: Comparisons) -> bool:
