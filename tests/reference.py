@@ -145,10 +145,8 @@ def swiss_roll(n, seed=0):
     """Distances along scikit-learn's Swiss roll, with diameter 1, and the chords through space."""
     from scipy.spatial.distance import pdist, squareform
 
-    angle, height = (np.random.default_rng(seed).random((2, n)) + [[0.5], [0]]) * [
-        [3 * np.pi],
-        [21],
-    ]
+    turn, height = np.random.default_rng(seed).random((2, n))
+    angle, height = 3 * np.pi * (turn + 0.5), 21 * height
     along = (angle * np.hypot(1, angle) + np.arcsinh(angle)) / 2
     sheet = squareform(pdist(np.c_[along, height]))
     chords = squareform(pdist(np.c_[angle * np.cos(angle), height, angle * np.sin(angle)]))

@@ -6,11 +6,12 @@ lists are equated into one order for the default method.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jax_ordinal._jax.loops import When
+from jax_ordinal._jax.loops import When, staged_while
 from jax_ordinal._jax.sizes import pair_mask
 from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import ROUND_OFF, TINY, mean_where, pick
@@ -82,22 +83,54 @@ def _with_link(draft: Draft, order: Order, trusted: Rankings) -> Draft:
 
 def _from_neighbors(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     data = likelihood(x)
-    model, _ = _fitted(x, data, rough_paths(x), request, when)
+    model, _ = _fitted(x, data, _briefed(x, data, rough_paths(x), request, when))
     best = when(~_is_settled(model), partial(_unrolled, x), model.candidate)
     return _drafted(x, data, model, best), _order_of(best.distances, x.size)
 
 
+class _Attempt(NamedTuple):
+    """The best model so far, the same with its detail, and whether to try for a better."""
+
+    model: Model
+    fine: Model
+    going: jax.Array
+
+
+@jax.jit
+def _narrowed(brief: Brief, last: _Attempt) -> Brief:
+    """Many axes can mimic a torus. Half as many, with their detail, may then predict better."""
+    axes = last.model.geometry.dim // 2
+    narrow = brief.allowed._replace(axes=axes, fewest_axes=axes)
+    return brief._replace(allowed=chosen(axes > 0, narrow, brief.allowed))
+
+
+@jax.jit
+def _better(last: _Attempt, model: Model, fine: Model, brief: Brief) -> _Attempt:
+    is_first = last.model.geometry.dim == 0
+    is_wide = model.geometry.dim > jnp.maximum(brief.allowed.fewest_axes, 4)
+    wins = is_first | (~fine.candidate.is_model & (fine.agreement > last.fine.agreement))
+    return _Attempt(*chosen(wins, (model, fine), last[:2]), is_first & is_wide)
+
+
 def _from_answers(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     data = likelihood(x)
-    model, noise = _fitted(x, data, _survey(x)[1], request, when)
-    fine = when(_may_lack_detail(data, model), partial(detailed, data, noise, x.size), model)
+    brief = _briefed(x, data, _survey(x)[1], request, when)
+
+    def attempt(last: _Attempt) -> _Attempt:
+        model, noise = _fitted(x, data, _narrowed(brief, last))
+        fine = when(_may_lack_detail(data, model), partial(detailed, data, noise, x.size), model)
+        return _better(last, model, fine, brief)
+
+    unfitted = _unfitted(x, request)
+    first = _Attempt(unfitted, unfitted, jnp.bool_(True))
+    model, fine, _ = staged_while(lambda last: last.going, attempt, first)
     order = _order_of(fine.candidate.distances, x.size)
 
     def calibrated(plain: Candidate) -> Candidate:
         straight = calibration(order, plain.distances)
-        blend, geodesic = blended(order, fine, straight)
+        blend = blended(order, fine, straight)[0]
         return when(
-            _wants_triples(model, straight, geodesic),
+            _wants_triples(fine, straight),
             lambda _: _with_error(sharpened(order, straight), plain),
             blend,
         )
@@ -112,9 +145,9 @@ def _may_lack_detail(data: Logistic, model: Model) -> jax.Array:
 
 
 @jax.jit
-def _wants_triples(model: Model, straight: Linked, geodesic: jax.Array) -> jax.Array:
-    """Answers leave the level of any offsets open, and straight triples fix it."""
-    return geodesic | (is_straight(straight) & jnp.any(model.geometry.offsets != 0))
+def _wants_triples(model: Model, straight: Linked) -> jax.Array:
+    """Whether a geodesic sample is not as a model has it. Offsets leave their own level open."""
+    return is_straight(straight) & (~model.geometry.holds | jnp.any(model.geometry.offsets != 0))
 
 
 def _with_error(sharp: Candidate, smooth: Candidate) -> Candidate:
@@ -124,9 +157,12 @@ def _with_error(sharp: Candidate, smooth: Candidate) -> Candidate:
 
 def _from_long_lists(x: Comparisons, request: Request, when: When) -> tuple[Draft, Order]:
     compared, rough, same_pairs = _survey(x)
-    data, unfitted = likelihood(x), Model.unfitted(x.n)
-    unfitted = unfitted._replace(geometry=Geometry.unfitted(x.n, request.width()))
-    model = when(~same_pairs, lambda _: _fitted(x, data, rough, request, when)[0], unfitted)
+    data = likelihood(x)
+
+    def fitted(_: Model) -> Model:
+        return _fitted(x, data, _briefed(x, data, rough, request, when))[0]
+
+    model = when(~same_pairs, fitted, _unfitted(x, request))
     settled = _is_settled(model) & (model.noise < _CLEAN)
     values = when(same_pairs, lambda _: normal_scores(x), model.candidate.distances)
     values = when(~settled, partial(equated, x, jnp.where(same_pairs, 1, _EQUATINGS)), values)
@@ -165,12 +201,18 @@ def _survey(x: Comparisons) -> tuple[jax.Array, jax.Array, jax.Array]:
     return often > 0, rough, jnp.all(whole | (lengths == 0))
 
 
-def _fitted(
+def _unfitted(x: Comparisons, request: Request) -> Model:
+    return Model.unfitted(x.n)._replace(geometry=Geometry.unfitted(x.n, request.width()))
+
+
+def _briefed(
     x: Comparisons, data: Logistic, rough: jax.Array, request: Request, when: When
-) -> tuple[Model, Tuning]:
-    brief = _affordable(
-        briefed(_on_real_pairs(rough, x.size), x.size, request, jnp.bool_(False), when), data
-    )
+) -> Brief:
+    rough = _on_real_pairs(rough, x.size)
+    return _affordable(briefed(rough, x.size, request, jnp.bool_(False), when), data)
+
+
+def _fitted(x: Comparisons, data: Logistic, brief: Brief) -> tuple[Model, Tuning]:
     fitted = searched(data, brief)
     return _modelled(x, data, fitted, brief), fitted.model.tuning
 
