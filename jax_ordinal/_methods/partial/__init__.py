@@ -177,7 +177,7 @@ def _from_long_lists(x: Comparisons, request: Request, when: When) -> tuple[Draf
 @jax.jit
 def _in_place_of(plain: Draft, model: Model, draft: Draft) -> Draft:
     """Clean lists leave their order as near to the model that equated them as they can."""
-    inherited = jnp.where(model.geometry.holds & (model.noise < _CLEAN), plain.error, 0)
+    inherited = jnp.where(draft.geometry.holds & (model.noise < _CLEAN), plain.error, 0)
     return draft._replace(
         error=jnp.hypot(draft.error, inherited),
         status=plain.status,

@@ -84,7 +84,7 @@ def _sampled(lists: Rankings, n: int, local: bool) -> list[Block]:
         apart = (lists.ahead - first).astype(jnp.float32) / (lists.lengths() + 1).astype(
             jnp.float32
         )
-        return Block(near, pairs, weights * 3 * jnp.sqrt(jnp.abs(apart)), withheld)
+        return Block(near, pairs, weights * 16 * jnp.sqrt(jnp.abs(apart)), withheld)
 
     lag = lax.pow(jnp.maximum(lists.ahead, 1).astype(jnp.float32) / 2 + 0.5, fraction(salt)) * 2
     again = (lists.ahead > 1) & (are_neighbors(lists) if local else True)
