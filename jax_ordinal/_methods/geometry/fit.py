@@ -178,7 +178,7 @@ def _descended(
         unbent = Configuration(
             translated(at.points, moves[:, :-1], at.curvature), moved.offsets, at.curvature
         )
-        penalty = prior.penalty(moved if data.shrinks_curvature else unbent)
+        penalty = prior.penalty(chosen(jnp.bool_(data.shrinks_curvature), moved, unbent))
         return deepened(moved, depth * bending * bend[1]), extra, penalty
 
     def loss(vector: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -40,7 +40,7 @@ class Likelihood(Protocol):
         """A factor on the steps of a round. Local data let the whole bend, which shows slowly."""
 
     @property
-    def shrinks_curvature(self) -> bool:
+    def shrinks_curvature(self) -> bool | jax.Array:
         """Whether the prior on the axes also pulls a hyperbolic space towards flat."""
 
     @property

@@ -86,6 +86,7 @@ class Logistic(NamedTuple):
     partners: jax.Array  # each item's number of compared pairs
     withholds: jax.Array
     patience: jax.Array
+    local: jax.Array  # whether they come from lists of neighbours
 
     @property
     def count(self) -> jax.Array:  # type: ignore[override]
@@ -97,9 +98,9 @@ class Logistic(NamedTuple):
         return self.patience < 1
 
     @property
-    def shrinks_curvature(self) -> bool:
-        """Comparisons hold the curvature too loosely to resist that pull."""
-        return False
+    def shrinks_curvature(self) -> jax.Array:
+        """Answers cannot resist that pull. Neighbours need it: a sphere fits in any curvature."""
+        return self.local
 
     @property
     def extras(self) -> int:

@@ -55,7 +55,15 @@ def _packed(x: Comparisons, blocks: int) -> Logistic:
     partners = jnp.where(ample & (partners > 0), size - 1, partners / (2 if x.local else 1))
     patience = jnp.where(ample, 0.4, jnp.float32(6 if x.local else 2))
     used = (turn[-1] + BLOCK - 1) // BLOCK
-    return Logistic(Block(*map(packed, every)), used, total, partners, jnp.bool_(False), patience)
+    return Logistic(
+        Block(*map(packed, every)),
+        used,
+        total,
+        partners,
+        jnp.bool_(False),
+        patience,
+        jnp.bool_(x.local),
+    )
 
 
 def _sampled(lists: Rankings, n: int, local: bool) -> list[Block]:
