@@ -290,7 +290,7 @@ def _drafted(x: Comparisons, data: Logistic, model: Model, best: Candidate) -> D
         agreement=model.agreement
         if _has_answers(x)
         else agreement_given(best.error, distances, real),
-        geometry=beside(model, distances, real, best.is_model, jnp.bool_(True)),
+        geometry=beside(model, distances, real, best.is_model, jnp.bool_(not x.local)),
         confirmed=best.is_model & model.decisive,
         bottleneck=model.bottleneck,
         doubt=jnp.where(
