@@ -85,7 +85,7 @@ def clean(options):
 
 
 def untold(options):
-    """The rms error and the geometry that is found, with nothing told: the median of three seeds."""
+    """The rms error and the geometry that is found, with nothing told: the median of 3 seeds."""
     for space, n, fault in UNTOLD[:2] if options.quick else UNTOLD:
         results = []
         for seed in range(3):
