@@ -9,18 +9,28 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jax_ordinal._estimate import Estimate
 from jax_ordinal._jax.blas import single_threaded_blas
 from jax_ordinal._jax.loops import When, is_concrete, when
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.settings import entry_point
-from jax_ordinal._jax.sizes import arrays_for, assert_shapes, bucket, item_mask, pair_mask, trimmed
+from jax_ordinal._jax.sizes import (
+    arrays_for,
+    assert_shapes,
+    bucket,
+    item_mask,
+    pair_mask,
+    stored_like,
+    trimmed,
+)
 from jax_ordinal._jax.vectors import TINY, mean_where, pick
 from jax_ordinal._methods.calibrated import calibrated_draft
 from jax_ordinal._methods.draft import Draft
 from jax_ordinal._methods.geometry.request import Request
 from jax_ordinal._methods.geometry.result import Geometry
+from jax_ordinal._methods.link.fit import knot_count
 from jax_ordinal._methods.midpoints.draft import midpoints_draft
 from jax_ordinal._methods.partial import neighbors_draft, partial_draft
 from jax_ordinal._metric import projection
@@ -172,7 +182,6 @@ def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Esti
             refuse_invalid(padded, x.labels)
         return trimmed(replace(solve_comparisons(padded, options), labels=x.labels), x.n)
     order, n = padded_order(x, options.similarity, options.symmetrize, size)
-    order = without_spare_room(order)
     check_neighbors(order, options)
     drafted = _drafted(order.ordinal(), options, when)
     draft = drafted.draft
@@ -185,15 +194,27 @@ def recovered(x: "Observed | Comparisons", size: Size, options: Options) -> Esti
     return trimmed(replace(estimate, link_values=values, labels=labels), n)
 
 
-def without_spare_room(order: Order) -> Order:
+def _compact(order: Order, options: Options) -> Order:
     """A concrete order at the shared size of its real items, so that padding changes no bit."""
-    if (
-        not is_concrete(order)
-        or order.status
-        or (room := bucket(int(order.size))) >= len(order.ranks)
-    ):
+    if options.neighbors or not is_concrete(order) or order.status:
         return order
-    return resized_order(order, room)
+    return resized_order(order, min(bucket(int(order.size)), len(order.ranks)))
+
+
+def _with_spare_knots(draft: Draft, n: int, compact: int) -> Draft:
+    """The draft of a compact order, with as many knots as one of n items has."""
+    if compact == n:
+        return draft
+
+    def grown(knots: jax.Array) -> jax.Array:
+        # The last knot is a saturated tie's.
+        spare = np.minimum(np.arange(knot_count(n) + 1), len(knots) - 2)
+        spare[-1] += 1
+        return stored_like(arrays_for(knots).asarray(knots)[spare], knots)
+
+    return draft._replace(
+        link_positions=grown(draft.link_positions), link_distances=grown(draft.link_distances)
+    )
 
 
 def check_neighbors(order: Order, options: Options) -> None:
@@ -213,7 +234,7 @@ def refuse(order: Order, status: Status) -> None:
 
 def solve(order: Order, options: Options, when: When = when) -> Estimate:
     """The estimate of one order, with positions in `order.pairs` for its `link_values`."""
-    return _finish(_drafted(order, options, when), options)
+    return trimmed(_finish(_drafted(order, options, when), options), len(order.ranks))
 
 
 def solve_comparisons(x: Comparisons, options: Options) -> Estimate:
@@ -261,13 +282,14 @@ class _Drafted(NamedTuple):
 def _drafted(order: Order, options: Options, when: When) -> _Drafted:
     if options.method == "midpoints":
         return _Drafted(midpoints_draft(order), None, None)
-    order, numbers = renumbered(order)
+    n = len(order.ranks)
+    order, numbers = renumbered(_compact(order, options))
     if options.neighbors:
         draft, order = neighbors_draft(order, options.neighbors, options.request, when)
         return _Drafted(draft, signs_of(order), numbers)
     signs = signs_of(order)
     draft = calibrated_draft(order, options.denoise, options.request, when)
-    return _Drafted(draft, signs, numbers)
+    return _Drafted(_with_spare_knots(draft, n, len(order.ranks)), signs, numbers)
 
 
 def _finish(drafted: _Drafted, options: Options) -> Estimate:

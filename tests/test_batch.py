@@ -1,4 +1,5 @@
 import io
+import re
 import warnings
 from dataclasses import asdict, replace
 from functools import partial
@@ -154,7 +155,10 @@ def test_a_failed_member_of_a_list_carries_the_error_of_recover():
         *[jo.Status.DISCONNECTED] * 2,
     ]
     for x, estimate in zip(malformed + bad, failed, strict=True):
-        assert estimate.message == estimate.detail == error_of(x)
+        assert estimate.message == estimate.detail
+        # The free memory, which one message gives, changes by the moment.
+        found, wanted = (re.sub(r"\S+ GB free", "", m) for m in (estimate.detail, error_of(x)))
+        assert found == wanted
         assert np.isnan(estimate.distances).all()
         assert not estimate.reliable
     assert_same(last, jo.recover(good))

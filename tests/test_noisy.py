@@ -127,12 +127,12 @@ def test_all_faults_at_once(rng):
 
 
 @pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
-def test_correlations_that_level_off_are_rebuilt_from_near_pairs(rng):
+def test_correlations_that_level_off_are_rebuilt_from_neighbors(rng):
     truth = sampled("cube", N)
     field = np.linalg.cholesky(np.exp(-truth / 0.2) + 1e-6 * np.eye(N)) @ rng.normal(size=(N, 200))
     correlation = np.corrcoef(field)
     ranks = squareform(rankdata(-squareform(correlation, checks=False)))
-    estimate = jo.recover(correlation, similarity=True)
+    estimate = jo.recover(correlation, similarity=True, neighbors=12)
     assert errors(estimate.distances, truth)[0] < 0.6 * errors(ranks, truth)[0]
 
 

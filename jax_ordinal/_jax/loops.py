@@ -1,6 +1,8 @@
 """Control flow that behaves alike eagerly and under `jit`, `vmap` and `shard_map`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -10,6 +12,8 @@ from jax import lax
 State = TypeVar("State")
 # `when`, or a stand-in that leaves optional stages out.
 When = Callable[[jax.Array, Callable[[State], State], State], State]
+
+_known_axes: ContextVar[frozenset[str] | None] = ContextVar("known_axes", default=None)
 
 
 def is_concrete(tree: Any) -> bool:
@@ -77,12 +81,27 @@ def staged_while(
     return while_loop(proceed, step, state)
 
 
+@contextmanager
+def varying_with(*operands: Any) -> Iterator[None]:
+    """Say that the loops inside depend on `operands` alone.
+
+    Under `shard_map` each would otherwise be traced twice, which nesting multiplies.
+    """
+    types = map(jax.typeof, jax.tree.leaves(operands))
+    token = _known_axes.set(frozenset().union(*map(_varying_axes, types)))
+    try:
+        yield
+    finally:
+        _known_axes.reset(token)
+
+
 def _varying_like(compute: Callable[[State], Any], state: State) -> State:
     """Under `shard_map`, a loop's state must vary over the same mesh axes as its results."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return state
-    results = jax.make_jaxpr(compute)(state).out_avals
-    axes = frozenset().union(*map(_varying_axes, results))
+    axes = _known_axes.get()
+    if axes is None:
+        axes = frozenset().union(*map(_varying_axes, jax.make_jaxpr(compute)(state).out_avals))
 
     def cast(leaf: jax.Array) -> jax.Array:
         return lax.pcast(leaf, tuple(axes - _varying_axes(jax.typeof(leaf))), to="varying")

@@ -19,9 +19,13 @@ Result = TypeVar("Result")
 def own_checks() -> Iterator[None]:
     """Suspend the checks that a caller turns on for their own code.
 
-    The stages broadcast freely, and hand each other NaN for a missing pair.
+    The stages broadcast and promote freely, and hand each other NaN for a missing pair.
     """
-    with jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
+    with (
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+    ):
         yield
 
 

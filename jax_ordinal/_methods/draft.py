@@ -35,4 +35,5 @@ class Draft(NamedTuple):
 def agreement_given(error: jax.Array, distances: jax.Array, pairs: jax.Array) -> jax.Array:
     """The share of comparisons that survive a normal error, if the distances are evenly spread."""
     spread = jnp.sqrt(mean_where((distances - mean_where(distances, pairs)) ** 2, pairs))
-    return jnp.maximum(1 - error / (3 * spread + TINY), 0.5)
+    # The digits that it drops would depend on the order of summation.
+    return jnp.round(jnp.maximum(1 - error / (3 * spread + TINY), 0.5), 4)

@@ -75,5 +75,5 @@ def verdict(
 def _has_many_dimensions(draft: Draft) -> jax.Array:
     """Heavy noise adds axes too, but they are weak and predict little."""
     variances = jnp.sum(draft.geometry.points**2, axis=0)
-    evenly = jnp.sum(variances) ** 2 > 8 * jnp.sum(variances**2)
+    evenly = jnp.sum(2 * variances > jnp.max(variances)) > 5
     return (draft.geometry.dim >= 10) & (evenly | (draft.agreement > 0.85))

@@ -73,7 +73,7 @@ def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, j
     geodesic = ((model.geometry.dim <= 2) & ~model.has_offsets()) | jnp.where(
         linked.is_exact(), agrees, model.is_clean
     )
-    settled = model.decisive & geodesic
+    settled = model.decisive & geodesic & (kept.top > 1)
     # Wild pairs loosen the triples far more than a robust fit's residuals.
     diagnosis = linked.diagnosis
     wild = diagnosis.broken | (
@@ -111,7 +111,7 @@ def _by_link(
     # A link keeps the noise, and leans on the luckiest of it.
     error = diagnosis.error + jnp.where(diagnosis.loose, diagnosis.far_slack, 0)
     runs = (linked.is_exact(1.0) & (denoise is not True)) | (not denoise) | jnp.isinf(smooth.error)
-    runs &= ~settled
+    runs = (runs & ~settled) | (order.top <= 1)
     return Candidate(linked.distances, error, jnp.bool_(False)), runs, runs & linked.has_gaps(order)
 
 
@@ -147,8 +147,8 @@ def _combined(
     scale = best_scale(own.distances, smooth.distances, pairs)
     change = jnp.where(pairs, own.distances * scale - smooth.distances, 0)
     apart = jnp.sqrt(mean_where(change**2, pairs))
-    # Only an exact link's error can be taken at its word.
-    error = own.error * scale * jnp.where(linked.is_exact(), jnp.float32(1), 2)
+    # The error of a link that is not exact cannot be taken at its word.
+    error = own.error * scale * 2
     weight = smooth.error**2 / (smooth.error**2 + error**2 + TINY)
     weight = jnp.where(runs & (weight > 0.1), weight, 0)
     excused = jnp.where(
@@ -160,7 +160,9 @@ def _combined(
     error = jnp.hypot(weight * error, (1 - weight) * smooth.error)
     error = jnp.maximum(error, jnp.where(witness, unexplained, 0))
     blend = Candidate(smooth.distances + weight * change, error, smooth.is_model & (weight == 0))
-    alone = runs & (linked.is_exact() | (not denoise) | jnp.isinf(smooth.error))
+    # Paths may have carried the distances far past the link's own top.
+    exact = linked.is_exact(0.003 * jnp.maximum(jnp.nanmax(own.distances), 1)) | (order.top <= 1)
+    alone = runs & (exact | (not denoise) | jnp.isinf(smooth.error))
     return Outcome(chosen(alone, own, blend), alone, jnp.bool_(False))
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_ordinal._jax.loops import When, is_concrete
+from jax_ordinal._jax.memory import require
 from jax_ordinal._jax.sizes import item_mask
 from jax_ordinal._jax.vectors import TINY, pick, running_max
 from jax_ordinal._methods.calibrated.model import Model, modelled
@@ -20,6 +21,8 @@ from jax_ordinal._observations.validity import real_pairs
 
 # Of more items than the first number, the search starts on as many as the second.
 _MANY, _ANCHORS = 384, 256
+# What a search among all the items adds, measured on a CPU.
+_BYTES_AN_ENTRY = 140
 
 
 def fitted_model(order: Order, kept: Order, linked: Linked, request: Request, when: When) -> Model:
@@ -29,6 +32,8 @@ def fitted_model(order: Order, kept: Order, linked: Linked, request: Request, wh
     exact = linked.is_exact()
 
     def to_all(_: object) -> Model:
+        n, remedy = len(order.ranks), "Use a subsample, or pass geometry=None."
+        require(_BYTES_AN_ENTRY * n * n, f"Fitting the geometry to all {n:,} items", remedy)
         data, rough = _all_pairs(order, kept, linked)
         brief = briefed(rough, order.size, request, exact, when)
         del rough

@@ -15,7 +15,7 @@ from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._metric.kernels import product
 
 # Residuals that lean the same way make the true error this much more than the items' blocks say.
-_OVER_LOCAL_ERROR = 1.25
+_OVER_LOCAL_ERROR = 1.33
 
 
 class Model(NamedTuple):

@@ -35,7 +35,7 @@ class Geometry:
     points: jax.Array = field(metadata=PER_ITEM)
 
     @classmethod
-    def unfitted(cls, n: int, width: int = 0) -> "Geometry":
+    def unfitted(cls, n: int, width: int = 1) -> "Geometry":
         """The geometry of a method that fits none."""
         zero, points = jnp.float32(0), jnp.zeros((n, width), jnp.float32)
         return cls(
@@ -66,7 +66,7 @@ class Geometry:
         room = working_size(n, self)
         padded = replace(
             self,
-            points=resized(self.points, (*batch, room, max(width, 1))),
+            points=resized(self.points, (*batch, room, width)),
             offsets=resized(self.offsets, (*batch, room)),
         )
         return resized(_distances(padded), (*batch, n, n))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jax_ordinal._jax.loops import when, while_loop
+from jax_ordinal._jax.loops import varying_with, when, while_loop
 from jax_ordinal._jax.platforms import jit_with_wide_vectors
 from jax_ordinal._jax.trees import chosen
 from jax_ordinal._jax.vectors import TINY, mean_where
@@ -124,9 +124,9 @@ def searched(data: Likelihood, brief: Brief) -> Fitted:
         jnp.float32(0),
         jnp.bool_(True),
     )
-    standing, average, replicate, excess, _ = while_loop(
-        lambda state: state.going, run_trial, start
-    )
+    with varying_with(data, brief):
+        end = while_loop(lambda state: state.going, run_trial, start)
+    standing, average, replicate, excess, _ = end
 
     best, decisive = standing.best, standing.decisive(data, real)
     distances = distances_of(best)

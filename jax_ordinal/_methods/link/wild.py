@@ -32,7 +32,7 @@ class Linked(NamedTuple):
         distances, diagnosis = diagnosed(order, fit)
         return cls(distances, fit.link, diagnosis, np.bool_(False))  # type: ignore[arg-type]
 
-    def is_exact(self, tolerance: float = 0.003) -> jax.Array:
+    def is_exact(self, tolerance: float | jax.Array = 0.003) -> jax.Array:
         """Whether the triples are as straight as clean data allow, and fix the link this well."""
         return _is_exact(self.diagnosis, tolerance)
 
