@@ -198,7 +198,8 @@ def _compact(order: Order, options: Options) -> Order:
     """A concrete order at the shared size of its real items, so that padding changes no bit."""
     if options.neighbors or not is_concrete(order) or order.status:
         return order
-    return resized_order(order, min(bucket(int(order.size)), len(order.ranks)))
+    room = min(bucket(int(order.size)), len(order.ranks))
+    return resized_order(replace(order, values=order.pairs), room).ordinal()
 
 
 def _with_spare_knots(draft: Draft, n: int, compact: int) -> Draft:
