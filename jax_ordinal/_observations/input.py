@@ -29,7 +29,7 @@ MAX_ITEMS = 46_340
 # The peak of `recover`, measured; ranking alone takes less. As one program it holds the buffers of
 # every optional stage.
 BYTES_AN_ENTRY = 55
-BYTES_AN_ENTRY_UNDER_JIT = 96
+BYTES_AN_ENTRY_UNDER_JIT = 152
 _NAMED_ITEMS = 8
 
 

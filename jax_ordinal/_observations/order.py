@@ -20,7 +20,7 @@ from jax_ordinal._jax.sizes import (
     stored_like,
     working_size,
 )
-from jax_ordinal._jax.vectors import locate_max, running_sum
+from jax_ordinal._jax.vectors import locate_max, pick, running_sum
 from jax_ordinal._observations.input import (
     MAX_ITEMS,
     Array,
@@ -332,3 +332,13 @@ def keys_of_order(order: Order) -> Keys:
     matrix = jnp.where(ranks == 0, coincident(ranks), ranks)
     matrix = jnp.where(ranks == MISSING, absent(ranks), matrix)
     return Keys(matrix, jnp.int32(0), order.size, order.status, jnp.int32(0))
+
+
+def mid_ranks(order: Order, ranks: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Ranks as shares of the observed pairs, NaN if missing; and the width of each one's tie."""
+    first, last = (pick(order.starts, jnp.maximum(ranks, 0) + k) - k for k in (0, 1))
+    count = jnp.maximum(order.starts[order.top + 1] - 1, 1).astype(jnp.float32)
+    widths = (last - jnp.maximum(first, 1)).astype(jnp.float32) / count
+    return jnp.where(
+        ranks < 0, jnp.nan, (last.astype(jnp.float32) - 0.5) / count - widths / 2
+    ), widths

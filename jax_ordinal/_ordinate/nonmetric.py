@@ -17,13 +17,12 @@ from jax_ordinal._jax.sizes import PER_ITEM, item_mask, pair_mask, resized, trim
 from jax_ordinal._jax.vectors import pick
 from jax_ordinal._methods.calibrated.candidate import best_scale
 from jax_ordinal._methods.geometry.chart import on_principal_axes
-from jax_ordinal._methods.geometry.ranks import mid_ranks
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.space import Configuration
 from jax_ordinal._methods.geometry.trials import Brief
 from jax_ordinal._observations.comparisons.rankings import Comparisons
 from jax_ordinal._observations.input import Labels, Size
-from jax_ordinal._observations.order import Observed, Order, padded_order
+from jax_ordinal._observations.order import Observed, Order, mid_ranks, padded_order
 from jax_ordinal._observations.reordering import renumbered
 from jax_ordinal._observations.validity import is_connected, real_pairs
 from jax_ordinal._ordinate.classical import check_dimension, check_single

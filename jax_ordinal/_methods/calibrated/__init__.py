@@ -22,7 +22,6 @@ from jax_ordinal._methods.draft import Draft
 from jax_ordinal._methods.geometry.request import Request
 from jax_ordinal._methods.link.completion import completed, saturated, with_duplicates_merged
 from jax_ordinal._methods.link.graph import single_steps, step_counts
-from jax_ordinal._methods.link.link import linked_ranks, regressed
 from jax_ordinal._methods.link.wild import Linked, without_wild_pairs
 from jax_ordinal._observations.order import MISSING, Order
 from jax_ordinal._observations.validity import real_pairs
@@ -38,7 +37,7 @@ def calibrated_draft(order: Order, denoise: bool | str, request: Request, when: 
 
     smooth = model.candidate
     if denoise:
-        linked = when(may_be_wild, partial(_tamed, kept, smooth), linked)
+        linked = when(may_be_wild, partial(without_wild_pairs, kept), linked)
     if denoise and request.kind is not None:
         needed = _needs_smoothing(order, linked, settled, denoise is True)
         smooth = when(needed, partial(straightened, order, kept, linked, model), smooth)
@@ -80,21 +79,6 @@ def _first_look(kept: Order, linked: Linked, model: Model) -> tuple[jax.Array, j
         diagnosis.loose & (diagnosis.slack > model.noise) & ~model.geometry.holds
     )
     return settled, wild & ~settled
-
-
-def _tamed(kept: Order, smooth: Candidate, plain: Linked) -> Linked:
-    suspected, condemned = _outliers(kept, smooth)
-    return without_wild_pairs(kept, suspected, condemned, plain)
-
-
-@jax.jit
-def _outliers(kept: Order, smooth: Candidate) -> tuple[jax.Array, jax.Array]:
-    """The pairs whose ranks stray from their smooth distances, and those that are far too long."""
-    link = regressed(kept, smooth.distances, jnp.int32(64), 64)
-    excess = jnp.where(jnp.isinf(smooth.error), 0, linked_ranks(kept, link) - smooth.distances)
-    # The geometric mean of a normal variable's size is about half its standard deviation.
-    typical = jnp.exp(mean_where(jnp.log(jnp.abs(excess) + TINY), jnp.abs(excess) > 0))
-    return jnp.abs(excess) > 5 * typical, excess > 15 * typical
 
 
 @partial(jax.jit, static_argnums=3)

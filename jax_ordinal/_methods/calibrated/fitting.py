@@ -12,17 +12,17 @@ from jax_ordinal._jax.sizes import item_mask
 from jax_ordinal._jax.vectors import TINY, pick, running_max
 from jax_ordinal._methods.calibrated.model import Model, modelled
 from jax_ordinal._methods.geometry.placement import placed
-from jax_ordinal._methods.geometry.ranks import Ranks, mid_ranks
+from jax_ordinal._methods.geometry.ranks import Ranks
 from jax_ordinal._methods.geometry.request import Request, briefed
 from jax_ordinal._methods.geometry.search import Fitted, searched
 from jax_ordinal._methods.link.wild import Linked
-from jax_ordinal._observations.order import Order
+from jax_ordinal._observations.order import Order, mid_ranks
 from jax_ordinal._observations.validity import real_pairs
 
 # Of more items than the first number, the search starts on as many as the second.
 _MANY, _ANCHORS = 384, 256
-# What a search among all the items adds, measured on a CPU.
-_BYTES_AN_ENTRY = 140
+# What a search among all the items adds: the peak under `jit`, less what is in use by then.
+_BYTES_AN_ENTRY = 115
 
 
 def fitted_model(order: Order, kept: Order, linked: Linked, request: Request, when: When) -> Model:

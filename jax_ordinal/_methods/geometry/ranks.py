@@ -23,7 +23,7 @@ from jax_ordinal._jax.vectors import (
 )
 from jax_ordinal._methods.geometry.likelihood import WITHHELD, Scores, Weighing, edge_scaled
 from jax_ordinal._methods.geometry.spline import Cells, monotone_regression
-from jax_ordinal._observations.order import MISSING, Order
+from jax_ordinal._observations.order import MISSING, Order, mid_ranks
 from jax_ordinal._observations.validity import real_pairs
 
 _TAILS = 5.0  # Student's degrees of freedom
@@ -259,16 +259,6 @@ class Ranks(NamedTuple):
         cells = Cells.of(jnp.where(counted, (bounded - low) / span, 0), count)
         levels = monotone_regression(cells, count, shares, weights, len(last.levels))
         return last._replace(low=low, span=span, cells=count, levels=levels)
-
-
-def mid_ranks(order: Order, ranks: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Ranks as shares of the observed pairs, NaN if missing; and the width of each one's tie."""
-    first, last = (pick(order.starts, jnp.maximum(ranks, 0) + k) - k for k in (0, 1))
-    count = jnp.maximum(order.starts[order.top + 1] - 1, 1).astype(jnp.float32)
-    widths = (last - jnp.maximum(first, 1)).astype(jnp.float32) / count
-    return jnp.where(
-        ranks < 0, jnp.nan, (last.astype(jnp.float32) - 0.5) / count - widths / 2
-    ), widths
 
 
 def _bounded(distances: jax.Array) -> jax.Array:

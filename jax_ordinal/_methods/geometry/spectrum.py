@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_ordinal._jax.linalg import orthonormal
 from jax_ordinal._jax.loops import repeat
-from jax_ordinal._jax.vectors import TINY, fraction, matmul
-
-# Keeps the Gram matrix of nearly dependent vectors positive in float32.
-_JITTER = 1e-5
+from jax_ordinal._jax.vectors import fraction, matmul
 
 
 class Spectrum(NamedTuple):
@@ -26,17 +24,8 @@ def outer_spectrum(matrix: jax.Array, count: int, steps: int) -> Spectrum:
     This is subspace iteration with Cholesky QR. Rows of zeros, as in padding, change nothing.
     """
 
-    identity = jnp.eye(count, dtype=matrix.dtype)
-
-    def step(_: jax.Array, basis: jax.Array) -> jax.Array:
-        basis = matmul(matrix, basis)
-        basis /= jnp.sqrt(jnp.sum(basis**2, axis=0) + TINY)
-        gram = matmul(basis.T, basis) + _JITTER * identity
-        # Solving for the whole basis would wake LAPACK's threads.
-        inverse = lax.linalg.triangular_solve(lax.linalg.cholesky(gram), identity, lower=True)
-        return matmul(basis, inverse.T)
-
     rows, columns = (lax.broadcasted_iota(jnp.int32, (len(matrix), count), axis) for axis in (0, 1))
-    basis = repeat(steps, step, fraction(rows * count + columns + 1) - 0.5)
+    basis = fraction(rows * count + columns + 1) - 0.5
+    basis = repeat(steps, lambda _, basis: orthonormal(matmul(matrix, basis)), basis)
     values, rotation = jnp.linalg.eigh(matmul(basis.T, matmul(matrix, basis)))
     return Spectrum(values[::-1], matmul(basis, rotation[:, ::-1]))

@@ -12,6 +12,7 @@ from jax_ordinal._jax.vectors import pick
 from jax_ordinal._methods.link.diagnosis import Diagnosis, diagnosed
 from jax_ordinal._methods.link.fit import Fit, calibrate
 from jax_ordinal._methods.link.link import Link, linked_ranks
+from jax_ordinal._methods.link.screening import suspects
 from jax_ordinal._methods.link.triangles import outvoted
 from jax_ordinal._observations.order import Order
 from jax_ordinal._observations.reordering import reranked
@@ -52,21 +53,15 @@ class _Round(NamedTuple):
     left: jax.Array
 
 
-def without_wild_pairs(
-    order: Order, suspected: jax.Array, condemned: jax.Array, plain: Linked
-) -> Linked:
-    """Fit the link to the pairs not `suspected`, let its triangles judge every pair, and repeat.
-
-    The `condemned` pairs stay out whatever the triangles say.
-    """
+def without_wild_pairs(order: Order, plain: Linked) -> Linked:
+    """Fit the link without the suspected pairs, let its triangles judge every pair, and repeat."""
+    suspected, any_far = suspects(order)
 
     def refit(last: _Round) -> _Round:
         tame = reranked(order, order.ranks, last.trusted)
-        return _judged(
-            order, suspected, condemned, tame, calibrate(tame.ordinal(), np.bool_(False)), last
-        )
+        return _judged(order, suspected, tame, calibrate(tame.ordinal(), np.bool_(False)), last)
 
-    return staged_while(_has_rounds_left, refit, _first(order, suspected, plain)).best
+    return staged_while(_has_rounds_left, refit, _first(order, suspected, any_far, plain)).best
 
 
 @jax.jit
@@ -75,20 +70,19 @@ def _has_rounds_left(last: _Round) -> jax.Array:
 
 
 @jax.jit
-def _first(order: Order, suspected: jax.Array, plain: Linked) -> _Round:
+def _first(order: Order, suspected: jax.Array, any_far: jax.Array, plain: Linked) -> _Round:
     trusted = (order.ranks >= 0) & ~suspected
-    return _Round(plain, trusted, jnp.where(is_connected(trusted, order.size), jnp.int32(3), 0))
+    worth_trying = (any_far | plain.diagnosis.broken) & is_connected(trusted, order.size)
+    return _Round(plain, trusted, jnp.where(worth_trying, jnp.int32(3), 0))
 
 
 @jax.jit
-def _judged(
-    order: Order, suspected: jax.Array, condemned: jax.Array, tame: Order, fit: Fit, last: _Round
-) -> _Round:
+def _judged(order: Order, suspected: jax.Array, tame: Order, fit: Fit, last: _Round) -> _Round:
     """Take the fit of the trusted pairs if the others were what spoiled the last one."""
     link = Link(pick(tame.values, pick(tame.starts, fit.link.knots)), fit.link.levels)
     linked, diagnosis = linked_ranks(order, link), diagnosed(tame, fit)[1]
     wild = outvoted(linked, last.trusted, suspected, 4 * diagnosis.error + 2e-3)
-    wild = (wild | condemned) & real_pairs(order)
+    wild = wild & real_pairs(order)
     trusted = (order.ranks >= 0) & ~wild
     result = Linked(jnp.where(trusted, linked, jnp.nan), link, diagnosis, jnp.any(wild))
 
