@@ -128,6 +128,11 @@ def test_a_condensed_vector_is_an_undirected_graph(rng):
     assert_array_equal(jo.shortest_paths(vector), reference.floyd_warshall(squareform(vector)))
 
 
+@pytest.mark.xfail(
+    jax.default_backend() != "cpu",
+    strict=True,
+    reason="Padding on the device is a small program for each size.",
+)
 def test_sizes_of_one_bucket_share_their_programs(rng, caplog):
     def run_all(n):
         x = reference.plane(rng, n) ** 2

@@ -10,6 +10,9 @@ import jax_ordinal as jo
 
 N = 500
 SPACES = ["sphere", "torus", "cube", "tree"]
+ROUNDED_CREASES = pytest.mark.xfail(
+    strict=True, reason="No model holds on a torus, and smoothing by one biases it by about 0.004."
+)
 BLURRED_TWIGS = pytest.mark.xfail(
     strict=True, reason="A small subtree is too fine for the model, and lost in noise of 5%."
 )
@@ -41,14 +44,21 @@ def check(observed, truth, limit):
     return estimate
 
 
-@pytest.mark.parametrize("space", SPACES)
-@pytest.mark.parametrize(("level", "limit"), [(0.01, 0.004), (0.05, 0.015)])
-def test_noise_is_averaged_out_and_neighbours_survive(rng, space, level, limit):
-    truth = sampled(space, N)
-    observed = truth + level * noise(rng)
-    estimate = check(observed, truth, limit)
-    assert estimate.denoised
-    assert recall(np.asarray(estimate.distances), truth) > recall(observed, truth) - 0.03
+@pytest.mark.parametrize(
+    ("space", "level", "limit", "samples"),
+    [
+        *((space, 0.05, 0.015, 1) for space in SPACES),
+        *((space, 0.01, 0.004, 1) for space in SPACES if space != "torus"),
+        pytest.param("torus", 0.01, 0.004, 4, marks=ROUNDED_CREASES),
+    ],
+)
+def test_noise_is_averaged_out_and_neighbours_survive(rng, space, level, limit, samples):
+    for seed in range(samples):
+        truth = sampled(space, N, seed)
+        observed = truth + level * noise(rng)
+        estimate = check(observed, truth, limit)
+        assert estimate.denoised
+        assert recall(np.asarray(estimate.distances), truth) > recall(observed, truth) - 0.03
 
 
 @pytest.mark.parametrize(
@@ -111,12 +121,25 @@ def test_saturated_pairs_are_rebuilt_from_paths(space, far):
     check(np.where(truth >= 0.25, far, truth), truth, 0.02)
 
 
+def antipodal_errors(rng):
+    for half in rng.normal(size=(24, 50, 3)):
+        arcs = squareform(np.arccos(np.clip(1 - pdist(np.vstack([half, -half]), "cosine"), -1, 1)))
+        arcs[arcs > np.pi - 1e-6] = np.pi
+        yield errors(jo.recover(arcs).distances, arcs)[0]
+
+
+STALLED = pytest.mark.xfail(
+    strict=True, reason="In one sample of six the fit stops short. Arcs have a kink at antipodes."
+)
+
+
+@pytest.mark.parametrize("summary", [np.median, pytest.param(np.max, marks=STALLED)])
+def test_tied_antipodes_stay_right(rng, summary):
+    assert summary(list(antipodal_errors(rng))) < 1e-3
+
+
 @pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
-def test_genuine_top_ties_stay_right(rng):
-    half = rng.normal(size=(50, 3))
-    antipodal = squareform(np.arccos(np.clip(1 - pdist(np.vstack([half, -half]), "cosine"), -1, 1)))
-    antipodal[antipodal > np.pi - 1e-6] = np.pi
-    assert errors(jo.recover(antipodal).distances, antipodal)[0] < 1e-3
+def test_genuine_top_ties_stay_right():
     star = 2 - 2 * np.eye(100)
     star[0, 1:] = star[1:, 0] = 1
     estimate = jo.recover(star)

@@ -31,10 +31,23 @@ def figures():
     return pd.DataFrame(rows, columns=["rms", "error", "reliable", "coverage"])
 
 
+def ratios():
+    """The true error over the stated one, where the verdict is reliable."""
+    trusted = figures().query("reliable")
+    return trusted.rms / trusted.error
+
+
+@pytest.mark.xfail(
+    strict=True, reason="Where no geometry holds, the link's bias is only roughly known."
+)
+def test_the_error_is_within_a_factor_of_two_in_nine_cases_of_ten():
+    assert (ratios() > 3).mean() <= 0.01
+    assert ratios().between(0.5, 2).mean() >= 0.9
+
+
 def test_the_catalogue():
-    table = figures()
+    table, ratio = figures(), ratios()
     trusted = table[table.reliable]
-    ratio = trusted.rms / trusted.error
     assert ratio.max() < 10
     assert (ratio > 3).mean() <= 0.025
     assert ratio.between(0.5, 2).mean() >= 0.85
@@ -59,6 +72,22 @@ def test_a_result_is_not_confidently_wrong(kind):
     truth, observed = catalogue.case(*kind)
     estimate = jo.recover(observed)
     assert errors(estimate.distances, truth)[0] < 3 * estimate.error
+
+
+@pytest.mark.xfail(
+    strict=True,
+    reason="The error sees no distant rival fit: a block's mirror image in a nearly straight "
+    "hinge, another place for a lone far item, or a line whose ends do not meet.",
+)
+def test_the_error_covers_a_distant_rival_fit():
+    for kind, seed in [
+        (("sphere", N, "two studies"), 7003),
+        (("log-normal", N), 7003),
+        (("line", 60), 7002),
+    ]:
+        truth, observed = catalogue.case(*kind, seed=seed)
+        estimate = jo.recover(observed)
+        assert errors(estimate.distances, truth)[0] < 10 * estimate.error
 
 
 def test_landmarks_of_a_long_tail_are_not_confidently_wrong(rng):

@@ -40,6 +40,10 @@ class Likelihood(Protocol):
         """A factor on the steps of a round. Local data let the whole bend, which shows slowly."""
 
     @property
+    def local(self) -> bool | jax.Array:
+        """Whether only neighbours are compared, so that a sheet can curl up at little cost."""
+
+    @property
     def shrinks_curvature(self) -> bool | jax.Array:
         """Whether the prior on the axes also pulls a hyperbolic space towards flat."""
 

@@ -98,6 +98,10 @@ class Ranks(NamedTuple):
         return 1
 
     @property
+    def local(self) -> bool:
+        return False
+
+    @property
     def shrinks_curvature(self) -> bool:
         return True
 

@@ -180,7 +180,7 @@ def _trials(data: Likelihood, brief: Brief, standing: Standing) -> dict[Step, tu
             0,
         ),
         Step.UNBENT: (
-            brief.sparse & unsure & may_be_flat & allowed.bends(),
+            ((brief.sparse & unsure) | data.local) & may_be_flat & allowed.bends(),
             changed(lean, **flat),
             0,
         ),
