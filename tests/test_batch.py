@@ -120,7 +120,7 @@ def test_every_form_of_batch_gives_the_same_distances():
 
 
 def mixed_forms(x):
-    return [x, squareform(x), labelled(x), jo.rank(labelled(x)), x.tolist(), sphere(9, 50)]
+    return [x, squareform(x), labelled(x), jo.rank(labelled(x)), x.tolist(), sphere(9, 100)]
 
 
 def test_padded_members_equal_their_solo_runs_for_midpoints():
@@ -143,7 +143,7 @@ def test_padded_members_are_within_their_error_when_calibrated():
 
 
 def test_a_failed_member_of_a_list_carries_the_error_of_recover():
-    good = sphere(0, 50)
+    good = sphere(0, 100)
     malformed = [np.ones((3, 4)), np.ones(4), "text", None, [[0, 1], [1]], np.ones((0, 0))]
     malformed += [good + 0j, np.broadcast_to(np.float32(1), (10**6, 10**6))]
     bad = [labelled(asymmetric(sphere(1))), labelled(cut_off(sphere(2)))]

@@ -82,9 +82,7 @@ def test_heavy_ties_come_back_exactly_even_when_round_off_splits_them(n):
         (grid, grid),
         (np.minimum(angles, 2 * np.pi - angles), 1 - np.cos(angles)),
     ]:
-        # The steps are counted alike with any geometry, and larger sizes are slow to compile.
-        options = {} if n <= 64 else {"geometry": None}
-        assert errors(recovered(observed, **options)[1], truth)[1] < 1e-3
+        assert errors(recovered(observed)[1], truth)[1] < 1e-3
 
 
 def test_only_the_order_matters():

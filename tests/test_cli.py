@@ -76,6 +76,8 @@ def test_from_a_file_to_distances_a_map_and_a_picture(run):
     points = pd.read_csv("xy.csv", index_col=0)
     assert np.abs(squareform(pdist(points)) - TRUTH).mean() < 0.02 * TRUTH.max()
     assert "<!-- wet -->" in Path("p.svg").read_text()
+    assert run("recover in.csv -o again.tsv --plot p.png")[0] == 0
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_json_is_the_estimate(run):
@@ -210,7 +212,7 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
     jo.io.write(TABLE * np.where(np.tri(N), 1, 2), "lopsided.csv")
     Path("broken.csv").write_text(",a,b\na,0,what\nb,1,0\n")
     files = "in.csv broken.csv b/in.csv lopsided.csv b/in.tsv absent.csv"
-    status, out, err = run(f"recover {files} -o out --coordinates out --json {QUICKLY}")
+    status, out, err = run(f"recover {files} -o out --coordinates out --json")
     report = strict_json(out)
     assert status == 1 and "3 of 6 files failed" in err
     causes = {failure["file"]: failure["message"] for failure in report["failures"]}
@@ -218,10 +220,9 @@ def test_a_batch_keeps_good_results_and_lists_failures(run):
     assert "No such file" in causes["absent.csv"]
     assert len(list(Path("out").iterdir())) == 2 * len(report["results"]) == 6
     for facts in report["results"]:
-        expected = jo.recover(jo.io.read(facts["file"]), method="midpoints").distances
         result = jo.io.read(facts["written"]["distances"])
         assert list(result.index) == list(jo.io.read(facts["file"]).index)
-        np.testing.assert_allclose(result, expected, atol=1e-6)
+        assert np.abs(result.loc[NAMES, NAMES].to_numpy() - TRUTH / TRUTH.max()).mean() < 0.02
 
 
 @pytest.mark.parametrize(

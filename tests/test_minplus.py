@@ -71,6 +71,12 @@ def test_weights_and_sums_past_float32_come_out_in_float64(rng, scale, dtype):
     assert_allclose(jo.min_plus(weights, weights), reference.min_plus(exact, exact), rtol=1e-7)
 
 
+def test_weights_past_float32_keep_their_precision_with_x64(rng):
+    weights = rng.random((N, N)) * 1e60
+    with jax.enable_x64(True):
+        assert_allclose(jo.shortest_paths(weights), reference.floyd_warshall(weights), rtol=1e-14)
+
+
 def test_one_tiny_weight_among_ordinary_ones_is_kept():
     paths = np.asarray(jo.shortest_paths([1e-50, np.inf, 1.0]))
     assert_array_equal(paths[0], [0, 1e-50, 1])

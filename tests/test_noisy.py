@@ -13,6 +13,9 @@ SPACES = ["sphere", "torus", "cube", "tree"]
 ROUNDED_CREASES = pytest.mark.xfail(
     strict=True, reason="No model holds on a torus, and smoothing by one biases it by about 0.004."
 )
+FADING = pytest.mark.xfail(
+    strict=True, reason="Values that level off are read as distances of many dimensions."
+)
 BLURRED_TWIGS = pytest.mark.xfail(
     strict=True, reason="A small subtree is too fine for the model, and lost in noise of 5%."
 )
@@ -155,12 +158,13 @@ def test_all_faults_at_once(rng):
 
 
 @pytest.mark.filterwarnings("ignore::jax_ordinal.UnreliableWarning")
-def test_correlations_that_level_off_are_rebuilt_from_neighbors(rng):
+@pytest.mark.parametrize("options", [pytest.param({}, marks=FADING), {"neighbors": 12}], ids=str)
+def test_correlations_that_level_off_are_rebuilt_from_near_pairs(rng, options):
     truth = sampled("cube", N)
     field = np.linalg.cholesky(np.exp(-truth / 0.2) + 1e-6 * np.eye(N)) @ rng.normal(size=(N, 200))
     correlation = np.corrcoef(field)
     ranks = squareform(rankdata(-squareform(correlation, checks=False)))
-    estimate = jo.recover(correlation, similarity=True, neighbors=12)
+    estimate = jo.recover(correlation, similarity=True, **options)
     assert errors(estimate.distances, truth)[0] < 0.6 * errors(ranks, truth)[0]
 
 
